@@ -65,16 +65,9 @@ struct Mentions {
 }
 
 #[derive(Default)]
-struct Pool {
-    ids: HashMap<u64, Mentions>,
-    /// Events in a row mostly name the same thread, and this saves looking it up.
-    last_from_event: u64,
-}
-
-#[derive(Default)]
 struct Auditor {
     /// By type index.
-    pools: Vec<Pool>,
+    pools: Vec<HashMap<u64, Mentions>>,
     id_count: usize,
     audit: Audit,
 }
@@ -82,7 +75,7 @@ struct Auditor {
 impl Auditor {
     #[inline(always)]
     fn mention(&mut self, key: Key, update: impl FnOnce(&mut Mentions)) {
-        match self.pools[key.pool.get()].ids.get_mut(&key.id) {
+        match self.pools[key.pool.get()].get_mut(&key.id) {
             Some(mentions) => update(mentions),
             None => {
                 let mut mentions = Mentions::default();
@@ -96,24 +89,23 @@ impl Auditor {
     fn insert(&mut self, key: Key, mentions: Mentions) {
         if self.id_count <= MAX_IDS {
             self.id_count += 1;
-            self.pools[key.pool.get()].ids.insert(key.id, mentions);
+            self.pools[key.pool.get()].insert(key.id, mentions);
         }
     }
 }
 
 impl Visitor for Auditor {
     fn begin_chunk(&mut self, chunk: &Chunk) {
-        self.pools.resize_with(chunk.schema.names().len(), Pool::default);
+        self.pools.resize_with(chunk.schema.names().len(), HashMap::default);
         self.id_count = 0;
     }
 
     #[inline(always)]
     fn reference(&mut self, from: Option<TypeIndex>, to: Key) {
-        if from.is_some() {
-            self.mention(to, |mentions| mentions.by_pool = mentions.by_pool.or(from));
-        } else if std::mem::replace(&mut self.pools[to.pool.get()].last_from_event, to.id) != to.id {
-            self.mention(to, |mentions| mentions.by_event = true);
-        }
+        self.mention(to, |mentions| {
+            mentions.by_event |= from.is_none();
+            mentions.by_pool = mentions.by_pool.or(from);
+        });
     }
 
     fn constant(&mut self, key: Key, _entry: Object) {
@@ -132,8 +124,7 @@ impl Visitor for Auditor {
         let Audit { faults, notes, fault_counts, note_counts, audited_chunks, .. } = &mut self.audit;
         *audited_chunks += 1;
         for (name, pool) in chunk.schema.names().zip(pools) {
-            let mut absent: Vec<_> =
-                pool.ids.into_iter().filter(|(id, it)| *id != 0 && !it.defined).collect();
+            let mut absent: Vec<_> = pool.into_iter().filter(|(id, it)| *id != 0 && !it.defined).collect();
             absent.sort_unstable_by_key(|&(id, _)| id);
             for (id, mentions) in absent {
                 let record = |list: &mut Vec<AbsentEntry>,

@@ -1,10 +1,22 @@
 //! The encodings of numbers and strings.
 
+use std::borrow::Cow;
+
 /// Longer strings are cut, since they serve only as names.
 const MAX_NAME_CHARS: usize = 400;
 
 /// The bit of each byte that says "another byte follows".
-const CONTINUATION_BITS: u64 = 0x8080_8080_8080_8080;
+pub(super) const CONTINUATION_BITS: u64 = 0x8080_8080_8080_8080;
+
+/// The first byte of a string.
+pub(super) mod encoding {
+    pub const NULL: u8 = 0;
+    pub const EMPTY: u8 = 1;
+    pub const POOLED: u8 = 2;
+    pub const UTF8: u8 = 3;
+    pub const UTF16: u8 = 4;
+    pub const LATIN1: u8 = 5;
+}
 
 /// Why some bytes could not be decoded.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
@@ -65,11 +77,11 @@ impl<'a> Bytes<'a> {
     #[inline(always)]
     pub fn text(&mut self) -> Result<Text<'a>, Malformed> {
         Ok(match self.byte()? {
-            0 | 1 => Text::Utf8(&[]),
-            2 => Text::Pooled(self.varint()?),
-            3 => Text::Utf8(self.counted()?),
-            4 => Text::Utf16(self.counted_varints()?),
-            5 => Text::Latin1(self.counted()?),
+            encoding::NULL | encoding::EMPTY => Text::Utf8(&[]),
+            encoding::POOLED => Text::Pooled(self.varint()?),
+            encoding::UTF8 => Text::Utf8(self.counted()?),
+            encoding::UTF16 => self.utf16()?,
+            encoding::LATIN1 => Text::Latin1(self.counted()?),
             _ => return Err(Malformed::Encoding),
         })
     }
@@ -81,18 +93,19 @@ impl<'a> Bytes<'a> {
     }
 
     #[inline(always)]
-    fn counted_varints(&mut self) -> Result<&'a [u8], Malformed> {
+    fn utf16(&mut self) -> Result<Text<'a>, Malformed> {
         let count = self.varint()?;
         let start = *self;
-        // Most text is ASCII, which takes one byte a character.
-        match self.take(count)? {
-            ascii if ascii.is_ascii() => return Ok(ascii),
-            _ => *self = start,
+        // Most text is ASCII, which takes one byte a character here as in UTF-8.
+        let ascii = self.take(count)?;
+        if ascii.is_ascii() {
+            return Ok(Text::Utf8(ascii));
         }
+        *self = start;
         for _ in 0..count {
             self.varint()?;
         }
-        Ok(self.since(start))
+        Ok(Text::Utf16(self.since(start)))
     }
 
     /// What has been read since `earlier` was copied from `self`.
@@ -110,6 +123,7 @@ fn pack_septets(word: u64) -> u64 {
     (quads & 0x0fff_ffff) | ((quads & 0x0fff_ffff_0000_0000) >> 4)
 }
 
+#[cold]
 fn varint_by_byte(bytes: &[u8]) -> Option<(u64, usize)> {
     let mut value = 0;
     for index in 0..8 {
@@ -133,10 +147,11 @@ pub(crate) enum Text<'a> {
     Pooled(u64),
 }
 
-impl Text<'_> {
+impl<'a> Text<'a> {
     /// The start of the string, or `None` if it is in the pool.
-    pub fn decode(self) -> Option<String> {
+    pub fn decode(self) -> Option<Cow<'a, str>> {
         Some(match self {
+            Text::Utf8(bytes) if bytes.len() <= MAX_NAME_CHARS => String::from_utf8_lossy(bytes),
             Text::Utf8(bytes) => {
                 let start = &bytes[..bytes.len().min(4 * MAX_NAME_CHARS)];
                 String::from_utf8_lossy(start).chars().take(MAX_NAME_CHARS).collect()

@@ -1,8 +1,10 @@
-//! Reads the records of one chunk, in one pass and in the order they were written.
+//! Reads the records of one chunk, in one pass.
 
 use std::io;
 
+use super::batch::{Batch, Row};
 use super::bytes::{Bytes, Malformed};
+use super::columns::Columns;
 use super::header::{CHECKPOINT_TYPE, ChunkHeader, METADATA_TYPE, RecordHeader};
 use super::input::Input;
 use super::schema::{Schema, TypeIndex};
@@ -15,12 +17,13 @@ pub(crate) trait Visitor {
     fn begin_chunk(&mut self, chunk: &Chunk);
 
     /// `from` is the pool whose entry holds the reference, or `None` for an event. The same
-    /// reference may be reported more than once.
+    /// reference may be reported once or many times.
     fn reference(&mut self, _from: Option<TypeIndex>, _to: Key) {}
 
     fn constant(&mut self, key: Key, entry: Object);
 
-    fn event(&mut self, _event: Object) {}
+    /// Some events of one type. Events come in no particular order.
+    fn events<'a>(&mut self, _type_index: TypeIndex, _events: impl Iterator<Item = Object<'a>>) {}
 
     /// `pools_complete` is false if damage may have kept some pool entries from being seen.
     fn end_chunk(&mut self, chunk: &Chunk, pools_complete: bool, contents: &mut Contents);
@@ -56,6 +59,7 @@ impl Chunk<'_> {
             visitor,
             contents,
             counts: vec![0; self.schema.types.len()],
+            columns: Columns::new(),
             last_checkpoint: None,
             pools_complete: self.header.finished,
         };
@@ -76,22 +80,28 @@ struct Reader<'a, V> {
     contents: &'a mut Contents,
     /// Events by type index.
     counts: Vec<u64>,
+    columns: Columns,
     last_checkpoint: Option<u64>,
     pools_complete: bool,
 }
 
 impl<V: Visitor> Reader<'_, V> {
     fn records(&mut self, input: &mut Input) -> io::Result<()> {
-        let Chunk { start, end, header, .. } = *self.chunk;
+        let Chunk { schema, start, end, header, .. } = *self.chunk;
+        let mut batch = Batch::new(schema);
         loop {
-            let remaining = end - input.position();
+            let offset = input.position();
             let window = input.peek(1)?;
-            let used = self.plain_events(&window[..remaining.min(window.len() as u64) as usize]);
+            let window = &window[..(end - offset).min(window.len() as u64) as usize];
+            let window = batch.gather(schema, window);
+            self.columns.load(window);
+            batch.drain(|type_index, rows| self.events(type_index, rows, window, offset));
+            let used = window.len();
             input.consume(used);
             if input.position() == end {
                 break;
             }
-            if !self.any_record(input)? {
+            if used == 0 && !self.any_record(input)? {
                 self.pools_complete = false;
                 return Ok(());
             }
@@ -103,33 +113,29 @@ impl<V: Visitor> Reader<'_, V> {
         Ok(())
     }
 
-    /// The fast path: reads sound events that lie wholly in `window`, up to the first record that
-    /// is anything else. Returns the number of bytes read.
-    fn plain_events(&mut self, window: &[u8]) -> usize {
-        let schema = self.chunk.schema;
-        let mut rest = Bytes(window);
-        loop {
-            let mut body = rest;
-            let Ok(header) = RecordHeader::parse(&mut body) else { break };
-            let Some(type_index) = schema.event_type(header.type_id) else { break };
-            let mut next = body;
-            if header.type_id <= CHECKPOINT_TYPE || next.take(header.body_size).is_err() {
-                break;
-            }
-            // Decoding is faster with bytes to spare, so the size is checked afterwards.
-            match schema.scan(type_index, &mut body, |to| self.visitor.reference(None, to)) {
-                Ok(event) if body.0.len() >= next.0.len() => self.accept(event),
-                _ => break,
-            }
-            rest = next;
+    /// `window` begins at `offset` in the file.
+    fn events(&mut self, type_index: TypeIndex, rows: &mut [Row], window: &[u8], offset: u64) {
+        let (schema, count) = (self.chunk.schema, rows.len() as u64);
+        if self.columns.scan(schema, type_index, rows, &mut |to| self.visitor.reference(None, to)) {
+            self.counts[type_index.get()] += count;
+            return self.visitor.events(
+                type_index,
+                rows.iter().map(|row| Object { schema, bytes: row.body(window), type_index }),
+            );
         }
-        window.len() - rest.0.len()
+        for row in rows {
+            if let Err(error) = self.event(type_index, row.body(window)) {
+                self.unreadable(schema.name(type_index), offset + u64::from(row.start), error);
+            }
+        }
     }
 
-    #[inline(always)]
-    fn accept(&mut self, event: Object) {
-        self.counts[event.type_index.get()] += 1;
-        self.visitor.event(event);
+    fn event(&mut self, type_index: TypeIndex, body: Bytes) -> Result<(), Malformed> {
+        let event =
+            self.chunk.schema.scan(type_index, &mut Bytes(body.0), |to| self.visitor.reference(None, to))?;
+        self.counts[type_index.get()] += 1;
+        self.visitor.events(type_index, std::iter::once(event));
+        Ok(())
     }
 
     /// Reads one record of any kind and size. Returns whether the next one can be found.
@@ -154,12 +160,8 @@ impl<V: Visitor> Reader<'_, V> {
                 ("checkpoint", result)
             }
             (_, Some(type_index)) => {
-                let result = input.decode(end, |bytes| {
-                    let mut body = Bytes(bytes.take(header.body_size)?);
-                    let event = schema.scan(type_index, &mut body, |to| self.visitor.reference(None, to))?;
-                    self.accept(event);
-                    Ok(())
-                });
+                let result =
+                    input.decode(end, |bytes| self.event(type_index, Bytes(bytes.take(header.body_size)?)));
                 (schema.name(type_index), result?)
             }
             (_, None) => {
@@ -171,8 +173,7 @@ impl<V: Visitor> Reader<'_, V> {
             return Ok(false);
         }
         if let Err(error) = result {
-            let message = format!("a {what} record cannot be read: {error}");
-            self.contents.report(error.into(), self.chunk.number, start, message);
+            self.unreadable(what, start, error);
         }
         Ok(true)
     }
@@ -216,6 +217,11 @@ impl<V: Visitor> Reader<'_, V> {
             }
         }
         Ok(if input.position() == end { Ok(()) } else { Err(Malformed::Size) })
+    }
+
+    fn unreadable(&mut self, what: &str, offset: u64, error: Malformed) {
+        let message = format!("a {what} record cannot be read: {error}");
+        self.contents.report(error.into(), self.chunk.number, offset, message);
     }
 
     fn corrupt(&mut self, offset: u64, message: String) {

@@ -70,6 +70,8 @@ impl ChunkHeader {
 #[derive(Debug, Clone, Copy)]
 pub(super) struct RecordHeader {
     pub type_id: u64,
+    /// Of the whole record.
+    pub size: u64,
     /// The number of bytes after the header.
     pub body_size: u64,
 }
@@ -79,10 +81,20 @@ impl RecordHeader {
 
     #[inline(always)]
     pub fn parse(bytes: &mut Bytes) -> Result<Self, Malformed> {
+        // Nearly always one byte of size and one or two of type. Which of the two is unpredictable,
+        // so it is not branched on.
+        if let [size @ 3..0x80, low, high, ..] = *bytes.0
+            && low & high < 0x80
+        {
+            let is_long = low >> 7;
+            let type_id = u64::from(low & 0x7f) | u64::from(high * is_long) << 7;
+            bytes.0 = &bytes.0[2 + usize::from(is_long)..];
+            return Ok(RecordHeader { type_id, size: size.into(), body_size: (size - 2 - is_long).into() });
+        }
         let start = *bytes;
         let size = bytes.varint()?;
         let type_id = bytes.varint()?;
         let body_size = size.checked_sub(bytes.since(start).len() as u64).ok_or(Malformed::Size)?;
-        Ok(RecordHeader { type_id, body_size })
+        Ok(RecordHeader { type_id, size, body_size })
     }
 }

@@ -8,7 +8,7 @@ use flate2::read::MultiGzDecoder;
 use super::bytes::{Bytes, Malformed};
 
 /// Small enough to stay in the processor's cache while it is decoded.
-const READ_SIZE: usize = 128 << 10;
+const READ_SIZE: usize = 256 << 10;
 
 /// The largest event, pool entry or metadata record that can be decoded.
 const MAX_WINDOW: usize = 16 << 20;

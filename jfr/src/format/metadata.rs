@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use super::bytes::{Bytes, Malformed};
-use super::header::{METADATA_TYPE, RecordHeader};
+use super::header::{CHECKPOINT_TYPE, METADATA_TYPE, RecordHeader};
 use super::schema::{Encoding, Field, Schema, Type, TypeIndex};
 
 // A JDK's own metadata has about 2,500 strings, 1,500 fields and five levels.
@@ -144,5 +144,9 @@ fn link(classes: &[Class]) -> Schema {
             fields,
         });
     }
+    // Ids 0 and 1 are those of metadata and checkpoint records, whatever is declared here.
+    let table_size = (32 * classes.len() as u64).clamp(2, 1 << 16);
+    let event_type = |id| schema.event_type(id).filter(|_| id > CHECKPOINT_TYPE);
+    schema.events_by_id = (0..table_size).map(event_type).collect();
     schema
 }

@@ -4,8 +4,10 @@
 //! with its size and type. One kind of record, the metadata, describes the fields of all types.
 //! Another, the checkpoint, adds entries to the chunk's constant pools. The rest are events.
 
+mod batch;
 mod bytes;
 mod chunk;
+mod columns;
 mod header;
 mod input;
 mod metadata;

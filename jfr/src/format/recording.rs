@@ -162,9 +162,8 @@ fn last_metadata(input: &mut Input) -> io::Result<Option<Schema>> {
     loop {
         let start = input.position();
         let mut bytes = Bytes(input.peek(RecordHeader::MAX_SIZE)?);
-        let window = bytes;
         let Ok(header) = RecordHeader::parse(&mut bytes) else { return Ok(found) };
-        let end = (start + bytes.since(window).len() as u64).saturating_add(header.body_size);
+        let end = start.saturating_add(header.size);
         if header.type_id == METADATA_TYPE {
             found = input.decode(end, metadata::parse)?.ok().or(found);
         }

@@ -18,6 +18,8 @@ impl TypeIndex {
 pub(crate) struct Schema {
     pub(super) types: Vec<Type>,
     pub(super) by_id: HashMap<u64, TypeIndex>,
+    /// The event types of `by_id` that have low ids, as nearly all do, for looking up without hashing.
+    pub(super) events_by_id: Vec<Option<TypeIndex>>,
     /// The pool that strings may be kept in.
     pub(super) string_pool: Option<TypeIndex>,
 }
@@ -62,6 +64,9 @@ impl Schema {
 
     #[inline]
     pub(super) fn event_type(&self, id: u64) -> Option<TypeIndex> {
-        self.by_id.get(&id).copied().filter(|index| self.types[index.get()].is_event)
+        match usize::try_from(id).ok().and_then(|id| self.events_by_id.get(id)) {
+            Some(&found) => found,
+            None => self.by_id.get(&id).copied().filter(|index| self.types[index.get()].is_event),
+        }
     }
 }

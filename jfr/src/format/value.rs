@@ -18,7 +18,7 @@ pub(crate) struct Key {
 pub(crate) struct Object<'a> {
     pub(super) schema: &'a Schema,
     pub(super) bytes: Bytes<'a>,
-    pub type_index: TypeIndex,
+    pub(super) type_index: TypeIndex,
 }
 
 pub(crate) enum Value<'a> {
@@ -45,7 +45,7 @@ impl<'a> Object<'a> {
             Encoding::Byte => Value::Integer(bytes.byte().ok()?.into()),
             Encoding::Text => match bytes.text().ok()? {
                 Text::Pooled(id) => Value::Reference(Key { pool: schema.string_pool?, id }),
-                text => Value::Text(text.decode()?),
+                text => Value::Text(text.decode()?.into_owned()),
             },
             Encoding::Reference(pool) => Value::Reference(Key { pool, id: bytes.varint().ok()? }),
             Encoding::Inline(type_index) => Value::Object(Object { schema, bytes, type_index }),
@@ -77,7 +77,7 @@ impl Schema {
     }
 
     #[inline(always)]
-    fn scan_fields(
+    pub(super) fn scan_fields(
         &self,
         fields: &[Field],
         bytes: &mut Bytes,

@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use super::names::{Name, Names, Naming};
 use super::{CompilerTotals, Summary, Timings};
 use crate::contents::{Contents, DamageKind};
-use crate::format::{self, Chunk, Key, Object, Source, Visitor};
+use crate::format::{self, Chunk, Key, Object, Source, TypeIndex, Visitor};
 
 /// The memory that one chunk's names may take.
 const NAME_BUDGET: usize = 64 << 20;
@@ -129,10 +129,9 @@ impl Visitor for Collector {
         }
     }
 
-    #[inline]
-    fn event(&mut self, event: Object) {
-        if let Some(handle) = self.handlers[event.type_index.get()] {
-            handle(self, event);
+    fn events<'a>(&mut self, type_index: TypeIndex, events: impl Iterator<Item = Object<'a>>) {
+        if let Some(handle) = self.handlers[type_index.get()] {
+            events.for_each(|event| handle(self, event));
         }
     }
 
