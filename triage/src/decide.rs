@@ -1,0 +1,133 @@
+//! Chooses among the things that a run's output may blame.
+
+use jtfarm_model::FailureKind;
+
+use crate::cause::Cause;
+use crate::crash::{self, Crash, Owner};
+use crate::java::{self, Trace};
+use crate::status::Status;
+use crate::template::template;
+use crate::text::{after, last_lines};
+use crate::{FailedRun, child, compile, start_up, timeout};
+
+pub fn cause_of(run: &FailedRun) -> Cause {
+    let status = Status::parse(run.status);
+    let crashes = crash::all_in(run);
+    // A JVM that lived to report an exception is blamed for a crash only on proof that it was its own.
+    let is_own = |crash: &&Crash| match crash.owner(run) {
+        Owner::Test => true,
+        Owner::Unknown => !matches!(status, Status::Threw(_)),
+        Owner::Child => false,
+    };
+    if let Some(crash) = crashes.iter().rev().find(is_own) {
+        return crash.cause.clone();
+    }
+    let found = match status {
+        Status::Threw(thrown) => return after_exception(run, thrown, &crashes),
+        Status::TimedOut => return timeout::cause(run),
+        Status::NeedsNativePath => Some(
+            Cause::shared(
+                FailureKind::MissingNativeLibrary,
+                "The test has native code; give jtreg -nativepath",
+            )
+            .shown_by(run.status),
+        ),
+        Status::CompilationFailed => start_up::of_test_jvm(run).or_else(|| compile::cause(run)),
+        Status::Exited(code) => after_exit(run, code, &crashes),
+        Status::AgentError(reason) => {
+            Some(start_up::of_test_jvm(run).unwrap_or_else(|| agent_error(run, reason)))
+        }
+        Status::Error(_) | Status::Failed(_) if run.action == "probe" || run.status.trim().is_empty() => {
+            start_up::of_test_jvm(run).or_else(|| uncaught(run))
+        }
+        Status::Error(_) | Status::Failed(_) => None,
+    };
+    found.unwrap_or_else(|| by_status_alone(run, status))
+}
+
+fn after_exception(run: &FailedRun, thrown: &str, crashes: &[Crash]) -> Cause {
+    let (trace, earlier) = Trace::of_status(thrown, run.stderr);
+    if child::is_output_check(&trace) {
+        return child::after_output_check(run, &trace, earlier, crashes);
+    }
+    // gtest's death tests crash on purpose, so a case that it names comes before any crash.
+    java::gtest::failed_cases(run, &trace)
+        .or_else(|| child::crash_behind(run, thrown, crashes))
+        .or_else(|| java::gtest::unfinished_case(run, &trace))
+        .or_else(|| java::ir::cause(run, &trace))
+        .or_else(|| java::methods::cause(run, &trace))
+        .or_else(|| child::start_up_behind(run, thrown))
+        .unwrap_or_else(|| java::exception::cause(&trace))
+}
+
+fn after_exit(run: &FailedRun, code: Option<i64>, crashes: &[Crash]) -> Option<Cause> {
+    if run.action == "shell" {
+        return child::crash_behind(run, run.status, crashes)
+            .or_else(|| start_up::of_test_jvm(run).map(child::at_start_up))
+            .or_else(|| uncaught(run));
+    }
+    // A death by signal is the JVM's own, whatever its children did before.
+    if code.is_some_and(|code| code > 128) {
+        return None;
+    }
+    let launcher_gave_up = code == Some(1);
+    let start_up = launcher_gave_up.then(|| start_up::of_test_jvm(run)).flatten();
+    start_up.or_else(|| child::crash_behind(run, "", crashes)).or_else(|| match run.action {
+        "compile" | "build" => compile::cause(run),
+        _ if launcher_gave_up => uncaught(run),
+        _ => None,
+    })
+}
+
+fn uncaught(run: &FailedRun) -> Option<Cause> {
+    Trace::uncaught(run.stderr).map(|trace| java::exception::cause(&trace))
+}
+
+fn agent_error(run: &FailedRun, reason: &str) -> Cause {
+    // How the socket broke, at end of file or by a reset, is chance.
+    let subtype = if reason.starts_with("Agent communication error") {
+        "Agent communication error".to_owned()
+    } else {
+        template(reason)
+    };
+    let cause = Cause::local(FailureKind::AgentError, &subtype).shown_by(run.status);
+    match uncaught(run) {
+        Some(inner) => {
+            cause.titled(format!("{subtype} after {}", inner.title)).shown_by(&inner.lines).and(inner.key)
+        }
+        None => cause.shown_by_lines(last_lines(run.stderr, 10)),
+    }
+}
+
+fn by_status_alone(run: &FailedRun, status: Status) -> Cause {
+    let cause = match status {
+        Status::Exited(Some(code)) => bare_exit(code),
+        Status::Exited(None) => Cause::local(FailureKind::BareExit, "The test called exit"),
+        Status::Error(reason) => Cause::local(FailureKind::TestError, template(reason)),
+        Status::Failed("") => Cause::local(FailureKind::BareExit, "Failed, and gave no reason"),
+        _ => {
+            let compiling = status == Status::CompilationFailed || run.action == "compile";
+            let kind = if compiling { FailureKind::CompileError } else { FailureKind::BareExit };
+            Cause::local(kind, template(after(run.status, "Failed. ").unwrap_or(run.status)))
+        }
+    };
+    cause
+        .shown_by(run.status)
+        .shown_by_lines(last_lines(run.stderr, 10))
+        .shown_by_lines(last_lines(run.stdout, 10))
+}
+
+fn bare_exit(code: i64) -> Cause {
+    let (meaning, crashed) = match code {
+        97 => (" (the test reported failure)", false),
+        132 => (" (SIGILL)", true),
+        134 => (" (SIGABRT)", true),
+        135 => (" (SIGBUS)", true),
+        137 => (" (SIGKILL)", false),
+        139 => (" (SIGSEGV)", true),
+        143 => (" (SIGTERM)", false),
+        _ => ("", false),
+    };
+    let cause = Cause::local(FailureKind::BareExit, code.to_string());
+    Cause { crashed, ..cause.titled(format!("Exit code {code}{meaning}")) }
+}

@@ -1,0 +1,65 @@
+//! Groups failures by cause: a run's output goes in, and a signature comes out.
+//!
+//! This crate does no I/O, and takes time linear in its input. `docs/signatures.md` says what each
+//! kind of signature keeps and drops.
+
+mod cause;
+mod child;
+mod compile;
+mod crash;
+mod decide;
+mod java;
+mod start_up;
+mod status;
+mod template;
+mod text;
+mod timeout;
+
+use jtfarm_model::{FailureKind, Signature};
+
+use crate::cause::Cause;
+use crate::template::template;
+
+/// The version of the algorithm. Raise it with any change that gives some failure another id.
+pub const VERSION: u32 = 1;
+
+/// What one failed run left behind. Any part may be empty.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct FailedRun<'a> {
+    /// Such as `java/lang/Foo.java#id0`; empty for a lone hs_err file or for jtreg's probe JVM.
+    pub test: &'a str,
+    /// The name of the failing .jtr section, or `probe` for jtreg's start-up probe.
+    pub action: &'a str,
+    /// jtreg's whole status line.
+    pub status: &'a str,
+    /// The section's `messages` stream, which holds the thread dumps of a timeout.
+    pub messages: &'a str,
+    /// The section's standard output. javac's diagnostics may be here or in `stderr`.
+    pub stdout: &'a str,
+    pub stderr: &'a str,
+    /// The texts of the `hs_err_pid*.log` and `javacore*` files that the run left.
+    pub crash_logs: &'a [&'a str],
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Diagnosis {
+    pub signature: Signature,
+    /// The test failed because its JVM, or a child, crashed and was not meant to.
+    pub crashed: bool,
+}
+
+/// Names the cause of a failed run. It is never a host fault, since output is no evidence about the host.
+pub fn diagnose(run: &FailedRun) -> Diagnosis {
+    let cause = decide::cause_of(run);
+    Diagnosis { crashed: cause.crashed, signature: cause.sign(run.test) }
+}
+
+/// The signature of a fault of the machine, such as a full disk.
+pub fn host_fault(cause: &str, lines: &str) -> Signature {
+    Cause::shared(FailureKind::HostFault, template(cause)).shown_by(lines).sign("")
+}
+
+/// The signature of a fault that an audit found in a JFR recording.
+pub fn recording_fault(what: &str, lines: &str) -> Signature {
+    Cause::shared(FailureKind::Jfr, template(what)).shown_by(lines).sign("")
+}

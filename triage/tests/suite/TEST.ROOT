@@ -1,0 +1,1 @@
+# Every test here fails on purpose.

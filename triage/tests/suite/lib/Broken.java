@@ -1,0 +1,3 @@
+public class Broken {
+    int size = absent();
+}
