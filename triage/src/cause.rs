@@ -86,7 +86,7 @@ impl Cause {
     }
 
     pub fn sign(self, test: &str) -> Signature {
-        let file = if self.across_tests { "" } else { test.split('#').next().unwrap_or(test) };
+        let file = if self.across_tests { "" } else { test.split(['#', '?']).next().unwrap_or(test) };
         let kind = self.kind.to_string();
         let mut hasher = blake3::Hasher::new();
         for part in [kind.as_str(), file].into_iter().chain(self.key.iter().map(String::as_str)) {

@@ -13,11 +13,24 @@ use crate::{FailedRun, start_up};
 pub const QUOTE: &str = " stdout: [";
 
 /// Parts of the paths of tests whose children are meant to crash.
-const CRASHING_TESTS: &[&str] =
-    &["runtime/ErrorHandling/", "/ciReplay/", "OnCrash", "CrashOn", "serviceability/sa/"];
+const CRASHING_TESTS: &[&str] = &[
+    "runtime/ErrorHandling/",
+    "/ciReplay/",
+    "Crash",
+    "Core.java",
+    "runtime/Unsafe/RangeCheck",
+    "runtime/memory/ReserveMemory",
+    "runtime/memory/ReadFromNoaccessArea",
+    "jfr/event/runtime/TestDumpReason",
+    "jfr/event/runtime/TestShutdownEvent",
+    "VendorInfoPluginsTest",
+];
 /// Words of a check that was looking for a crash report.
 const CRASH_WORDS: &[&str] = &[
-    "SIG",
+    "SIGSEGV",
+    "SIGBUS",
+    "SIGILL",
+    "SIGFPE",
     "fatal error",
     "hs_err",
     "Internal Error",
@@ -73,7 +86,7 @@ pub fn crash_behind(run: &FailedRun, complaint: &str, crashes: &[Crash]) -> Opti
     crashes.iter().rev().find(explains).map(|crash| crash.cause.clone())
 }
 
-/// A child that would not start, when the test complains of a process and its output ends that way.
+/// A child that would not start, when the test showed that and complains of a process.
 pub fn start_up_behind(run: &FailedRun, complaint: &str) -> Option<Cause> {
     if !is_about_a_process(complaint) {
         return None;

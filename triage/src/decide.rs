@@ -4,10 +4,10 @@ use jtfarm_model::FailureKind;
 
 use crate::cause::Cause;
 use crate::crash::{self, Crash, Owner};
-use crate::java::{self, Trace};
+use crate::java::{self, Frame, Trace};
 use crate::status::Status;
 use crate::template::template;
-use crate::text::{after, last_lines};
+use crate::text::{after, last_lines, rfind};
 use crate::{FailedRun, child, compile, start_up, timeout};
 
 pub fn cause_of(run: &FailedRun) -> Cause {
@@ -68,7 +68,7 @@ fn after_exit(run: &FailedRun, code: Option<i64>, crashes: &[Crash]) -> Option<C
     }
     // A death by signal is the JVM's own, whatever its children did before.
     if code.is_some_and(|code| code > 128) {
-        return None;
+        return jni_fatal_error(run).filter(|_| code == Some(134));
     }
     let launcher_gave_up = code == Some(1);
     let start_up = launcher_gave_up.then(|| start_up::of_test_jvm(run)).flatten();
@@ -77,6 +77,14 @@ fn after_exit(run: &FailedRun, code: Option<i64>, crashes: &[Crash]) -> Option<C
         _ if launcher_gave_up => uncaught(run),
         _ => None,
     })
+}
+
+/// JNI's `FatalError` and `-Xcheck:jni` abort without writing an hs_err file.
+fn jni_fatal_error(run: &FailedRun) -> Option<Cause> {
+    let report = &run.stdout[rfind(run.stdout, "FATAL ERROR in native method: ")?..];
+    let method = report.lines().nth(1).and_then(Frame::parse);
+    let cause = Cause::local(FailureKind::VmError, template(report)).and(method.as_ref().map(Frame::name));
+    Some(cause.shown_by_lines(report.lines().take(12)).crashing())
 }
 
 fn uncaught(run: &FailedRun) -> Option<Cause> {

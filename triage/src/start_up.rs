@@ -6,7 +6,7 @@ use crate::FailedRun;
 use crate::cause::Cause;
 use crate::java::{Trace, exception};
 use crate::template::template;
-use crate::text::{after, before, contains_any, first_line, last_lines, rfind, starts_with_any};
+use crate::text::{after, before, contains_any, file_name, first_line, last_lines, rfind, starts_with_any};
 
 /// The reason follows this.
 const OPENING: &str = "Error occurred during initialization of ";
@@ -31,7 +31,7 @@ pub fn of_test_jvm(run: &FailedRun) -> Option<Cause> {
     let ends_with = |stream: &str, marker| {
         rfind(stream, marker).is_some_and(|at| {
             let rest = stream[at..].lines().filter(|line| !line.trim().is_empty() && !is_part_of_trace(line));
-            rest.take(6).count() < 6 && !stream[at..].contains(" exitValue = ")
+            run.action == "probe" || (rest.take(6).count() < 6 && !stream[at..].contains(" exitValue = "))
         })
     };
     let streams = [run.stdout, run.stderr];
@@ -89,7 +89,7 @@ fn is_part_of_trace(line: &str) -> bool {
 fn rejection(reason: &str) -> Cause {
     let reason = first_line(reason).trim().trim_start_matches("Error: ");
     if let Some(library) = reason.strip_prefix("Could not find agent library ") {
-        return Cause::missing_library(crate::text::file_name(before(library, " ")));
+        return Cause::missing_library(file_name(before(library, " ")));
     }
     if reason.contains("Out of space in CodeCache") {
         return Cause::full_code_cache();

@@ -23,7 +23,15 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let own_status = ("main", text.lines().last().unwrap_or(""));
     // The length picks the ending, so that a plain log or .jtr file is a good seed.
     let (action, status) = ENDINGS.get(bytes.len() % (ENDINGS.len() + 2)).copied().unwrap_or(own_status);
-    let printed = FailedRun { test: "A.java", action, status, messages: text, stdout: text, stderr: text, crash_logs: &[] };
+    let printed = FailedRun {
+        test: "A.java",
+        action,
+        status,
+        messages: text,
+        stdout: text,
+        stderr: text,
+        crash_logs: &[],
+    };
     for run in [printed, FailedRun { crash_logs: &[text], stdout: "", ..printed }] {
         let signature = diagnose(&run).signature;
         assert!((1..=200).contains(&signature.title.chars().count()) && !signature.title.contains('\n'));

@@ -1,6 +1,7 @@
 //! HotSpot's error report: an hs_err file, or the head of one that the JVM prints.
 
 use jtfarm_model::FailureKind;
+use jtfarm_model::text::shorten;
 
 use super::Crash;
 use super::native_frame::NativeFrame;
@@ -13,8 +14,14 @@ use crate::text::{
 
 const FATAL: &str = "# A fatal error has been detected by the Java Runtime Environment";
 const NO_MEMORY: &str = "# There is insufficient memory for the Java Runtime Environment";
-const PROVOKING_FLAGS: &[&str] =
-    &["-XX:ErrorHandlerTest", "-XX:CICrashAt", "-XX:+CrashOnOutOfMemoryError", "-XX:AbortVMOnException"];
+const PROVOKING_FLAGS: &[&str] = &[
+    "-XX:ErrorHandlerTest",
+    "-XX:CICrashAt",
+    "-XX:+CrashOnOutOfMemoryError",
+    "AbortVMOn",
+    "-XX:HandshakeTimeout",
+    "-XX:DiagnoseSyncOnValueBasedClasses=1",
+];
 
 pub fn from_log(log: &str) -> Option<Crash<'_>> {
     let at = [FATAL, NO_MEMORY].into_iter().filter_map(|banner| find(log, banner)).min()?;
@@ -154,7 +161,7 @@ fn headline(message: &str) -> String {
         Some((check, detail)) => format!("{check}) failed{}", template(detail)),
         None => template(message),
     };
-    jtfarm_model::text::shorten(&line, 130)
+    shorten(&line, 130)
 }
 
 /// `Native memory allocation (malloc) failed to allocate 8 bytes`, then `for PURPOSE` or, in later

@@ -9,7 +9,7 @@ use crate::text::{after, before, field, file_name, find, first_line, from_line_o
 
 const ASSERTION: &str = "** ASSERTION FAILED ** at ";
 const JIT_ASSERTION: &str = "Assertion failed at ";
-const FAULT: &str = "Unhandled exception";
+const FAULT: &str = " vmState=0x";
 const ABORT: &str = "Processing dump event \"abort\"";
 
 /// The first event in `output`, since writing the dumps often sets off more, and where it starts.
@@ -21,7 +21,7 @@ pub fn from_output(output: &str) -> Option<(usize, Crash<'static>)> {
             ASSERTION => assertion(report),
             // A test can print these words too, but not what the VM puts under them.
             JIT_ASSERTION => report.contains("VMState: 0x").then(|| assertion(report))?,
-            FAULT => fault_on_console(report)?,
+            FAULT => fault_on_console(head(from_line_of(output, at), 16 * 1024))?,
             _ => Cause::shared(FailureKind::OpenJ9, "abort").titled("OpenJ9 abort"),
         };
         Some((at, cause))
@@ -65,8 +65,9 @@ fn assertion(report: &str) -> Cause {
     Cause::shared(FailureKind::OpenJ9, format!("OpenJ9 assertion {} ({file})", expression.trim()))
 }
 
+/// `report` starts with `Type=Segmentation error vmState=0x…`.
 fn fault_on_console(report: &str) -> Option<Cause> {
-    let (signal, state) = report.lines().nth(1)?.split_once("Type=")?.1.split_once(" vmState=")?;
+    let (signal, state) = first_line(report).split_once("Type=")?.1.split_once(" vmState=")?;
     let word = |marker| field(report, marker).map(|rest| before(rest, " "));
     Some(fault(signal, Some(state), word("Module="), word("Symbol=")))
 }

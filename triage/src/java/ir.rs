@@ -6,7 +6,7 @@ use jtfarm_model::FailureKind;
 
 use super::{Trace, exception};
 use crate::cause::{Cause, first_and_more};
-use crate::text::{after, before, find, from_line_of, number_after};
+use crate::text::{after, before, find, from_line_of, head, number_after};
 use crate::{FailedRun, child, start_up};
 
 const PACKAGE: &str = "compiler.lib.ir_framework.";
@@ -47,8 +47,7 @@ fn failed_rules(output: &str) -> Option<Cause> {
 
 /// `Class.method` from `public void a.Class.method(int)` or, in later JDKs, `a.Class::method`.
 fn method_name(signature: &str) -> String {
-    let qualified =
-        before(crate::text::head(signature, 400), "(").rsplit(' ').next().unwrap_or("").replace("::", ".");
+    let qualified = before(head(signature, 400), "(").rsplit(' ').next().unwrap_or("").replace("::", ".");
     let start = qualified.rmatch_indices('.').nth(1).map_or(0, |(dot, _)| dot + 1);
     qualified[start..].to_owned()
 }

@@ -137,3 +137,11 @@ fn the_tests_own_crash_comes_before_a_childs() {
     let child = SIGNAL.replace(HARNESS, "Child").replace("4242", "99");
     exited(134).stdout(&banner(&child)).log(ASSERT).log(&child).is(VmError, ASSERT_TITLE);
 }
+
+#[test]
+fn a_jni_abort_is_told_by_its_message_and_method() {
+    let run =
+        exited(134).stdout(&trace("FATAL ERROR in native method: bad ref 7", &["Shop.ring(Native Method)"]));
+    assert!(run.is(VmError, "FATAL ERROR in native method: bad ref <n>").crashed());
+    assert_ne!(run.id(), run.with("ring", "refund").id());
+}

@@ -26,6 +26,7 @@ const EXPECTED: &[(&str, FailureKind, &str)] = &[
     ("Direct_tag", TestError, "Bad action for script: nonsense"),
     ("Direct_write", Signal, "SIGSEGV in V "),
     ("Hangs", Timeout, "Timeout of main, waiting in Hangs.awaitReply at CountDownLatch.await"),
+    ("Starved", NativeOutOfMemory, "Out of native memory: mmap failed for committing reserved memory"),
     (
         "Throws_first",
         Exception,
@@ -50,7 +51,7 @@ fn real_failures_group_by_cause() {
         let diagnosis = first[name].diagnosis();
         let signature = &diagnosis.signature;
         assert!(signature.kind == kind && signature.title.starts_with(title), "{name}: {signature:#?}");
-        assert_eq!(diagnosis.crashed, matches!(kind, Signal | VmError), "{name}");
+        assert_eq!(diagnosis.crashed, matches!(kind, Signal | VmError | NativeOutOfMemory), "{name}");
         groups.entry(diagnosis.signature.id).or_default().push(name);
     }
     let mut merged: Vec<_> = groups.into_values().filter(|group| group.len() > 1).collect();
