@@ -9,7 +9,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         std::hint::black_box((
             jtr.failed_section(),
             jtr.has_skip(),
-            jtr.is_from_at_least(7, 4),
+            jtr.is_from_at_least(&[7, 4]),
             jtr.to_string(),
         ));
     }
