@@ -1,0 +1,423 @@
+//! A jtreg command line as people type it.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use itertools::Itertools;
+use jtfarm_model::{ExecutionMode, JtregOptions};
+
+use crate::{Unreadable, read_text, suggestion};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct CommandLine {
+    pub jdk: Option<PathBuf>,
+    /// `-dir`: where relative test names start.
+    pub base: Option<PathBuf>,
+    /// `None` unless it was chosen, so that a preset may choose.
+    pub mode: Option<ExecutionMode>,
+    pub options: JtregOptions,
+    pub tests: Vec<String>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum CommandLineError {
+    #[error("neither jtfarm nor jtreg has an option `{name}`{hint}")]
+    Unknown { name: String, hint: String },
+    #[error("`{0}` needs a value, as in `{0}:VALUE`")]
+    MissingValue(String),
+    #[error("`{0}` takes no value")]
+    UnexpectedValue(String),
+    #[error("`{option}` needs {expected}")]
+    BadValue { option: String, expected: &'static str },
+    #[error("`{option}` has no meaning in a campaign: {mend}")]
+    Unsupported { option: String, mend: &'static str },
+    #[error("{} has a quote that is not closed", .0.display())]
+    OpenQuote(PathBuf),
+    #[error("`{option}` names {}, which does not exist", path.display())]
+    MissingFile { option: String, path: PathBuf },
+    #[error(transparent)]
+    Unreadable(#[from] Unreadable),
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Value {
+    None,
+    /// `-name` or `-name:value`.
+    Optional,
+    /// `-name:value`, or `--name=value`, or the value as the next word.
+    Required,
+}
+
+#[derive(Clone, Copy)]
+enum Meaning {
+    /// The farm does this its own way.
+    Superseded,
+    Unsupported(&'static str),
+    Passed,
+    /// Passed on with its paths made absolute.
+    PassedPaths,
+    Jdk,
+    Base,
+    Mode(ExecutionMode),
+    TimeoutFactor,
+    Ignore,
+    /// The option itself is a JVM flag.
+    Flag,
+    /// So is this one, and its value is the next flag.
+    FlagWithValue,
+    VmOptions {
+        split: bool,
+    },
+    JavaOptions {
+        split: bool,
+    },
+}
+
+/// The first name of each is the one passed on to jtreg.
+const OPTIONS: &[(&[&str], Value, Meaning)] = {
+    use Meaning::*;
+    use Value::{None, Optional, Required};
+    &[
+        (&["-verbose", "-v", "-retain", "-xml"], Optional, Superseded),
+        (&["-v1", "-va", "-vp", "-vf", "-ve", "-vt", "-noreport", "-nr"], None, Superseded),
+        (&["-workDir", "-w", "-reportDir", "-r", "-concurrency", "-conc", "-report"], Required, Superseded),
+        (&["-listtests", "-l", "-showGroups", "-check", "-c"], None, Unsupported("use --dry-run")),
+        (
+            &["-reportOnly", "-ro", "-show", "-gui", "-g", "-startHttpd"],
+            Optional,
+            Unsupported("use `jtfarm report`"),
+        ),
+        (
+            &["-status"],
+            Optional,
+            Unsupported("there is no work directory with earlier results; name the tests"),
+        ),
+        (&["-jdk", "-testjdk"], Required, Jdk),
+        (&["-dir"], Required, Base),
+        (&["-othervm", "-ovm"], None, Mode(ExecutionMode::OtherVm)),
+        (&["-agentvm", "-avm", "-samevm", "-svm", "-s"], None, Mode(ExecutionMode::AgentVm)),
+        (&["-timeoutFactor", "-timeout"], Required, TimeoutFactor),
+        (&["-ignore"], Required, Ignore),
+        (&["-noignore"], None, Ignore),
+        (&["-exclude", "-Xexclude"], Required, PassedPaths),
+        (&["-match"], Required, PassedPaths),
+        (&["-nativepath"], Required, PassedPaths),
+        (&["-compilejdk"], Required, PassedPaths),
+        (&["-cpa", "-classpathappend"], Required, PassedPaths),
+        (&["-timeoutHandlerDir", "-thd"], Required, PassedPaths),
+        (&["-observerDir", "-od", "-observerPath", "-op"], Required, PassedPaths),
+        (&["-testThreadFactoryPath", "-ttfp"], Required, PassedPaths),
+        (&["-lock"], Required, Passed),
+        (&["-timeoutHandler", "-th"], Required, Passed),
+        (&["-timeoutHandlerTimeout", "-thtimeout"], Required, Passed),
+        (&["-observer", "-o"], Required, Passed),
+        (&["-testThreadFactory", "-ttf"], Required, Passed),
+        (&["-timelimit", "-tl"], Required, Passed),
+        (&["-k", "-keywords"], Required, Passed),
+        (&["-bug"], Required, Passed),
+        (&["-e"], Required, Passed),
+        (&["-javacoption"], Required, Passed),
+        (&["-javacoptions"], Required, Passed),
+        (&["-debug"], Required, Passed),
+        (&["--max-pool-size"], Required, Passed),
+        (&["--pool-idle-timeout"], Required, Passed),
+        (&["--agent-attempts"], Required, Passed),
+        (&["-allowSetSecurityManager"], Optional, Passed),
+        (&["-automatic", "-a", "-automagic"], None, Passed),
+        (&["-manual", "-m"], None, Passed),
+        (&["-shell"], None, Passed),
+        (&["-noshell"], None, Passed),
+        (&["-jit"], None, Passed),
+        (&["-nojit"], None, Passed),
+        (&["--verify-exclude", "-i"], None, Passed),
+        (
+            &[
+                "-server",
+                "-client",
+                "-hotspot",
+                "-esa",
+                "-dsa",
+                "-enablesystemassertions",
+                "-disablesystemassertions",
+            ],
+            None,
+            Flag,
+        ),
+        (&["-ea", "-da", "-enableassertions", "-disableassertions", "--enable-preview"], Optional, Flag),
+        (&["-agentlib", "-agentpath", "-javaagent"], Optional, Flag),
+        (&["--add-modules", "--limit-modules", "--patch-module"], Required, FlagWithValue),
+        (&["-vmoption"], Required, VmOptions { split: false }),
+        (&["-vmoptions"], Required, VmOptions { split: true }),
+        (&["-javaoption"], Required, JavaOptions { split: false }),
+        (&["-javaoptions"], Required, JavaOptions { split: true }),
+    ]
+};
+
+impl CommandLine {
+    /// Relative paths start at `directory`. A misspelt option is also compared with `other_options`.
+    pub fn parse(
+        words: &[String],
+        directory: &Path,
+        other_options: &[String],
+    ) -> Result<Self, CommandLineError> {
+        let mut parsed = Self::default();
+        let mut words = expand_argument_files(words, directory)?.into_iter();
+        while let Some(word) = words.next() {
+            if !word.starts_with('-') {
+                parsed.tests.extend(Some(word).filter(|test| !test.is_empty()));
+                continue;
+            }
+            let (name, value) = word
+                .split_once([':', '='])
+                .map_or((word.as_str(), None), |(name, value)| (name, Some(value)));
+            let known =
+                OPTIONS.iter().find(|(names, ..)| names.iter().any(|known| known.eq_ignore_ascii_case(name)));
+            // `-Da=1` sets a property, although `-da` is an option.
+            let is_property = name.starts_with("-D") && word[name.len()..].starts_with('=');
+            let Some(&(names, takes, meaning)) = known.filter(|_| !is_property) else {
+                if let Some(option) = word.strip_prefix("-J") {
+                    parsed.options.launcher_options.push(option.to_owned());
+                } else if word.starts_with("-X") || word.starts_with("-D") {
+                    parsed.options.vm_options.push(absolute_flag(&word, directory));
+                } else {
+                    let known = OPTIONS.iter().flat_map(|(names, ..)| names.iter().copied());
+                    let hint = suggestion(name, known.chain(other_options.iter().map(String::as_str)));
+                    return Err(CommandLineError::Unknown { name: name.to_owned(), hint });
+                }
+                continue;
+            };
+            let value = match (takes, value) {
+                (Value::None, Some(_)) => return Err(CommandLineError::UnexpectedValue(name.to_owned())),
+                (Value::Required, None) => {
+                    Some(words.next().ok_or_else(|| CommandLineError::MissingValue(word.clone()))?)
+                }
+                _ => value.map(str::to_owned),
+            };
+            parsed.apply(&word, names[0], meaning, value.as_deref(), directory)?;
+        }
+        Ok(parsed)
+    }
+
+    fn apply(
+        &mut self,
+        word: &str,
+        name: &str,
+        meaning: Meaning,
+        given: Option<&str>,
+        directory: &Path,
+    ) -> Result<(), CommandLineError> {
+        let value = given.unwrap_or_default();
+        let bad_value = |expected| CommandLineError::BadValue { option: word.to_owned(), expected };
+        let flags = |split: bool| {
+            let flags = if split { value.split_whitespace().collect() } else { vec![value.trim()] };
+            flags.into_iter().filter(|flag| !flag.is_empty()).map(|flag| absolute_flag(flag, directory))
+        };
+        let options = &mut self.options;
+        match meaning {
+            Meaning::Superseded => {}
+            Meaning::Unsupported(mend) => {
+                return Err(CommandLineError::Unsupported { option: word.to_owned(), mend });
+            }
+            Meaning::Passed if given.is_none() => options.other.push(name.to_owned()),
+            Meaning::Passed if name == "-lock" => {
+                options.other.push(format!("{name}:{}", directory.join(value).display()))
+            }
+            Meaning::Passed => {
+                options.other.push(format!("{name}{}{value}", if name.starts_with("--") { '=' } else { ':' }))
+            }
+            Meaning::PassedPaths => {
+                let existing = |path| {
+                    let path = directory.join(path);
+                    path.canonicalize()
+                        .map_err(|_| CommandLineError::MissingFile { option: name.to_owned(), path })
+                };
+                let paths: Vec<PathBuf> =
+                    value.split(':').filter(|path| !path.is_empty()).map(existing).try_collect()?;
+                if !paths.is_empty() {
+                    options
+                        .other
+                        .push(format!("{name}:{}", paths.iter().map(|path| path.display()).join(":")));
+                }
+            }
+            Meaning::Jdk => self.jdk = Some(directory.join(value)),
+            Meaning::Base => self.base = Some(directory.join(value)),
+            Meaning::Mode(mode) => self.mode = Some(mode),
+            Meaning::TimeoutFactor => {
+                let factor = value.parse().ok().filter(|factor: &f32| *factor > 0.0 && factor.is_finite());
+                options.timeout_factor = Some(factor.ok_or_else(|| bad_value("a positive number"))?);
+            }
+            Meaning::Ignore => match given.unwrap_or("run").to_lowercase().as_str() {
+                kind @ ("quiet" | "error" | "run") => options.other.push(format!("-ignore:{kind}")),
+                _ => return Err(bad_value("quiet, error or run")),
+            },
+            Meaning::Flag => options.vm_options.push(absolute_flag(word, directory)),
+            Meaning::FlagWithValue => {
+                let name = word.split('=').next().unwrap_or(word);
+                options.vm_options.push(absolute_flag(&format!("{name}={value}"), directory));
+            }
+            Meaning::VmOptions { split } => options.vm_options.extend(flags(split)),
+            Meaning::JavaOptions { split } => options.java_options.extend(flags(split)),
+        }
+        Ok(())
+    }
+}
+
+/// A JVM runs in a scratch directory, so a flag that names a file of the user's needs its full path.
+pub fn absolute_flag(flag: &str, directory: &Path) -> String {
+    let takes_paths =
+        ["-Xbootclasspath", "--patch-module", "-javaagent:", "-agentpath:", "-XX:StartFlightRecording"];
+    if !takes_paths.iter().any(|prefix| flag.starts_with(prefix)) {
+        return flag.to_owned();
+    }
+    let mut previous = "";
+    let parts = flag.split_inclusive([':', '=', ',']).map(|part| {
+        let path = part.trim_end_matches([':', '=', ',']);
+        let is_path = match flag.split([':', '=']).next().unwrap_or_default() {
+            "-XX" => previous == "settings=" && path.ends_with(".jfc"),
+            "-javaagent" | "-agentpath" => previous.starts_with('-'),
+            _ => !previous.is_empty() && !part.ends_with('='),
+        };
+        previous = part;
+        let full = directory.join(path);
+        if is_path && !path.is_empty() && full.exists() {
+            format!("{}{}", full.display(), &part[path.len()..])
+        } else {
+            part.to_owned()
+        }
+    });
+    parts.collect()
+}
+
+/// Unlike jtreg, this takes `#` as a comment only at the start of a word, so `Test.java#id0` is one test.
+fn expand_argument_files(words: &[String], directory: &Path) -> Result<Vec<String>, CommandLineError> {
+    let mut expanded = Vec::new();
+    for word in words {
+        let Some(file) = word.strip_prefix('@') else {
+            expanded.push(word.clone());
+            continue;
+        };
+        let path = directory.join(file);
+        let text = read_text(&path)?.replace("\r\n", "\n").replace('\r', "\n");
+        expanded.extend(shlex::split(&text).ok_or(CommandLineError::OpenQuote(path))?);
+    }
+    Ok(expanded)
+}
+
+/// Variables that describe the submitter's session, and mean nothing on another machine.
+pub fn is_session_variable(name: &str) -> bool {
+    let names = [
+        "DBUS_SESSION_BUS_ADDRESS",
+        "DESKTOP_SESSION",
+        "DISPLAY",
+        "GDMSESSION",
+        "GNOME_DESKTOP_SESSION_ID",
+        "GNOME_SHELL_SESSION_MODE",
+        "HOME",
+        "LPDEST",
+        "PRINTER",
+        "WAYLAND_DISPLAY",
+        "XMODIFIERS",
+        "XAUTHORITY",
+        "PATH",
+        "JAVA_HOME",
+        "JTREG_JAVA",
+        "JTREG_HOME",
+    ];
+    names.contains(&name) || name.starts_with("XDG_")
+}
+
+/// The variables among `all` that jtreg reads or passes on with these options.
+pub fn travelling_variables(
+    options: &JtregOptions,
+    all: impl IntoIterator<Item = (String, String)>,
+    with_session: bool,
+) -> BTreeMap<String, String> {
+    let named: Vec<&str> = options.values("-e").flat_map(|list| list.split(',')).map(str::trim).collect();
+    let travels = |name: &str| match name {
+        // Its value would give the tests the keys to the farm.
+        "JTFARM_TOKEN" => false,
+        _ if named.contains(&name) => true,
+        _ if is_session_variable(name) => with_session,
+        _ => {
+            ["LANG", "LC_ALL", "LC_CTYPE", "TZ", "TEST_VM_FLAGLESS"].contains(&name)
+                || name.starts_with("JTREG_")
+        }
+    };
+    all.into_iter().filter(|(name, _)| travels(name)).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn parse_in(directory: &Path, line: &str) -> Result<CommandLine, String> {
+        CommandLine::parse(&shlex::split(line).unwrap(), directory, &["--runs".to_owned()])
+            .map_err(|error| error.to_string())
+    }
+
+    #[test]
+    fn flags_keep_their_commas_and_spaces() {
+        let line = "-Xcomp -vmoptions:'-a  -b' -XX:CompileCommand=exclude,a.B::c '-javaoption:-Dx=a b' -ea:p... -Da=1 \
+                    -v:fail,error,time,nopass -retain:fail,error,*.dmp -w dir -nr -CONC:4 -timeoutfactor:1.5 -e:A= -k:!x \
+                    -J-Djavatest.maxOutputSize=9 --add-modules m -avm A.java#id0 root:tier1";
+        let parsed = parse_in(Path::new("/"), line).unwrap();
+        let expected = [
+            "-Xcomp",
+            "-a",
+            "-b",
+            "-XX:CompileCommand=exclude,a.B::c",
+            "-ea:p...",
+            "-Da=1",
+            "--add-modules=m",
+        ];
+        assert_eq!(parsed.options.vm_options, expected);
+        assert_eq!(parsed.options.java_options, ["-Dx=a b"]);
+        assert_eq!(parsed.options.other, ["-e:A=", "-k:!x"]);
+        assert_eq!(parsed.options.launcher_options, ["-Djavatest.maxOutputSize=9"]);
+        assert_eq!((parsed.options.timeout_factor, parsed.mode), (Some(1.5), Some(ExecutionMode::AgentVm)));
+        assert_eq!(parsed.tests, ["A.java#id0", "root:tier1"]);
+    }
+
+    #[test]
+    fn files_are_found_from_the_clients_directory() {
+        let directory = tempfile::tempdir().unwrap();
+        let root = directory.path().canonicalize().unwrap();
+        std::fs::write(root.join("a.jar"), "").unwrap();
+        std::fs::write(
+            root.join("args"),
+            "\u{feff}# why\r\n-exclude:a.jar '-Dx=a b'\r\nA.java#id0 # B.java\r\n",
+        )
+        .unwrap();
+        let parsed = parse_in(&root, "@args -javaagent:a.jar=a.jar -Xbootclasspath/a:a.jar:b.jar").unwrap();
+        let jar = root.join("a.jar").display().to_string();
+        assert_eq!(parsed.options.other, [format!("-exclude:{jar}")]);
+        let expected = [
+            "-Dx=a b".to_owned(),
+            format!("-javaagent:{jar}=a.jar"),
+            format!("-Xbootclasspath/a:{jar}:b.jar"),
+        ];
+        assert_eq!(parsed.options.vm_options, expected);
+        assert_eq!(parsed.tests, ["A.java#id0"]);
+    }
+
+    #[test]
+    fn mistakes_are_named_with_their_mend() {
+        let error = |line| parse_in(Path::new("/"), line).unwrap_err();
+        assert!(error("-timeoutFacter:4").ends_with("did you mean `-timeoutFactor`?"));
+        assert!(error("--rums 4").ends_with("did you mean `--runs`?"));
+        assert_eq!(error("-timeout:soon"), "`-timeout:soon` needs a positive number");
+        assert_eq!(error("-exclude:/no/such"), "`-exclude` names /no/such, which does not exist");
+    }
+
+    #[test]
+    fn only_jtregs_variables_travel() {
+        let options = parse_in(Path::new("/"), "-e:MINE,JTFARM_TOKEN").unwrap().options;
+        let all =
+            ["HOME", "SECRET", "MINE", "LANG", "JTFARM_TOKEN"].map(|name| (name.to_owned(), String::new()));
+        assert_eq!(
+            travelling_variables(&options, all.clone(), true).into_keys().collect_vec(),
+            ["HOME", "LANG", "MINE"]
+        );
+        assert_eq!(travelling_variables(&options, all, false).into_keys().collect_vec(), ["LANG", "MINE"]);
+    }
+}

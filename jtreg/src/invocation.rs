@@ -1,0 +1,118 @@
+//! The command line with which jtfarm starts jtreg.
+
+use std::path::Path;
+
+use jtfarm_model::{Job, JtregOptions};
+
+pub const SEED_PROPERTY: &str = "jdk.test.lib.random.seed";
+const TEMPORARY_PROPERTY: &str = "java.io.tmpdir";
+
+/// The JVM options that jtfarm adds for one run. What the user has set is left alone.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct RunOptions {
+    temporary: Option<String>,
+    seed: Option<i64>,
+}
+
+impl RunOptions {
+    pub fn new(options: &JtregOptions, temporary: Option<&str>, seed: Option<i64>) -> Self {
+        Self {
+            temporary: temporary.filter(|_| !options.sets_property(TEMPORARY_PROPERTY)).map(str::to_owned),
+            seed: seed.filter(|_| !options.sets_property(SEED_PROPERTY)),
+        }
+    }
+
+    /// Whether a run with this seed gets no options at all. Its recipe then has no place for any,
+    /// and serves only runs like it.
+    pub fn are_none(options: &JtregOptions, seed: Option<i64>) -> bool {
+        Self::new(options, Some(""), seed).words().is_empty()
+    }
+
+    pub fn temporary(&self) -> Option<&str> {
+        self.temporary.as_deref()
+    }
+
+    pub fn seed(&self) -> Option<i64> {
+        self.seed
+    }
+
+    pub fn words(&self) -> Vec<String> {
+        let temporary = self.temporary.iter().map(|path| format!("-D{TEMPORARY_PROPERTY}={path}"));
+        temporary.chain(self.seed.map(|seed| format!("-D{SEED_PROPERTY}={seed}"))).collect()
+    }
+}
+
+/// The arguments that define the experiment: the same for jtfarm and for a person with a shell.
+pub fn experiment_arguments(job: &Job, run_options: &RunOptions) -> Vec<String> {
+    let options = &job.options;
+    let mut arguments = vec![format!("-jdk:{}", job.build.jdk), format!("-{}", options.mode)];
+    arguments.extend(options.timeout_factor.map(|factor| format!("-timeoutFactor:{factor}")));
+    arguments.extend(options.other.iter().cloned());
+    arguments.extend(options.vm_options.iter().map(|option| format!("-vmoption:{option}")));
+    arguments.extend(
+        run_options.words().iter().chain(&options.java_options).map(|option| format!("-javaoption:{option}")),
+    );
+    arguments
+}
+
+/// One jtreg process over tests of one job.
+pub struct Invocation<'a> {
+    pub job: &'a Job,
+    pub run_options: &'a RunOptions,
+    /// The `java` that runs jtreg itself.
+    pub java: &'a Path,
+    pub work: &'a str,
+    /// Taken by tests that need exclusive access.
+    pub lock: &'a str,
+    pub concurrency: u32,
+    pub tests: Vec<&'a str>,
+}
+
+impl Invocation<'_> {
+    pub fn words(&self) -> Vec<String> {
+        // The harness is short-lived and mostly waits, so it is tuned to leave the processors to the tests.
+        let mut words = vec![self.java.display().to_string(), "-XX:TieredStopAtLevel=1".to_owned()];
+        let launcher = &self.job.options.launcher_options;
+        if !launcher.iter().any(|option| option.ends_with("GC")) {
+            words.push("-XX:+UseSerialGC".to_owned());
+        }
+        if !launcher.iter().any(|option| option.starts_with("-Xms")) {
+            words.push(format!("-Xmx{}m", (512 + 32 * self.concurrency).min(1536)));
+        }
+        words.extend(launcher.iter().cloned());
+        words.extend([
+            "-Dprogram=jtreg".to_owned(),
+            "-jar".to_owned(),
+            format!("{}/jtreg.jar", self.job.build.jtreg),
+        ]);
+        // `*_new` are jtreg's copies of policy files, which a recipe needs.
+        words.extend(["-verbose", "-noreport", "-retain:fail,error,*.jfr,*_new"].map(String::from));
+        words.extend([format!("-w:{}", self.work), format!("-conc:{}", self.concurrency)]);
+        if self.job.options.values("-lock").next().is_none() {
+            words.push(format!("-lock:{}", self.lock));
+        }
+        words.extend(experiment_arguments(self.job, self.run_options));
+        words.extend(self.tests.iter().map(|test| format!("{}/{test}", self.job.suite_root)));
+        words
+    }
+}
+
+/// What jtreg says of a test as it goes.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Announcement<'a> {
+    Started(&'a str),
+    /// Its .jtr file is complete.
+    Finished(&'a str),
+}
+
+pub const ANNOUNCEMENT_PREFIX: &str = "runner ";
+
+impl<'a> Announcement<'a> {
+    pub fn parse(line: &'a str) -> Option<Self> {
+        match line.strip_prefix(ANNOUNCEMENT_PREFIX)?.split_once(" test: ")? {
+            ("starting", test) => Some(Self::Started(test)),
+            ("finished", test) => Some(Self::Finished(test)),
+            _ => None,
+        }
+    }
+}

@@ -1,0 +1,97 @@
+//! What OpenJDK's `make test` adds to a jtreg command line.
+
+use std::path::{Path, PathBuf};
+
+use jtfarm_model::JtregOptions;
+
+use crate::install::make_settings;
+use crate::read_text;
+use crate::suite::SuiteFiles;
+
+/// `make test` for one suite of one build.
+pub struct MakeTest<'a> {
+    suite: &'a SuiteFiles,
+    /// The source tree's own `make/RunTests.gmk`, since the details differ by JDK version. May be empty.
+    makefile: String,
+    test_image: Option<&'a Path>,
+    boot_jdk: Option<&'a Path>,
+    jobs: u32,
+}
+
+impl<'a> MakeTest<'a> {
+    pub fn new(
+        suite: &'a SuiteFiles,
+        test_image: Option<&'a Path>,
+        boot_jdk: Option<&'a Path>,
+        jobs: u32,
+    ) -> Self {
+        let makefile =
+            suite.root.ancestors().take(4).find_map(|top| read_text(&top.join("make/RunTests.gmk")).ok());
+        Self { suite, makefile: makefile.unwrap_or_default(), test_image, boot_jdk, jobs }
+    }
+
+    /// Adds to `options`, where the user has not chosen otherwise. The mode is left to the caller.
+    pub fn apply(&self, options: &mut JtregOptions) {
+        let lists = self.problem_lists(options);
+        let compiles_all = options.flags().any(|flag| flag == "-Xcomp");
+        let factor =
+            make_settings(&self.makefile, "JTREG_AUTO_TIMEOUT_FACTOR").nth(usize::from(compiles_all));
+        let factor =
+            factor.and_then(|factor| factor.parse().ok()).unwrap_or(if compiles_all { 10.0 } else { 4.0 });
+        options.timeout_factor.get_or_insert(factor);
+
+        let percentage = format!("{:.5}", 25.0 / f64::from(self.jobs));
+        let heap = format!("-XX:MaxRAMPercentage={}", percentage.trim_end_matches('0').trim_end_matches('.'));
+        let flags = match self.suite.name().as_str() {
+            "hotspot" => vec![heap],
+            _ => vec!["-Xmx768m".to_owned(), heap, "-ea".to_owned(), "-esa".to_owned()],
+        };
+        options.vm_options.splice(..0, flags);
+
+        let mut added = Vec::new();
+        if !options.other.iter().any(|option| option == "-manual" || option == "-automatic") {
+            added.push("-automatic".to_owned());
+        }
+        if options.values("-ignore").next().is_none() {
+            added.push("-ignore:quiet".to_owned());
+        }
+        added.extend(self.boot_jdk.map(|jdk| format!("-e:JDK8_HOME={}", jdk.display())));
+        added.extend(self.test_image.map(|image| format!("-e:TEST_IMAGE_DIR={}", image.display())));
+        let lists = lists.iter().map(|list| list.display().to_string());
+        let unnamed = lists.filter(|list| {
+            !options.values("-match").chain(options.values("-exclude")).any(|named| named == list)
+        });
+        added.extend(unnamed.map(|list| format!("-exclude:{list}")));
+        options.other.splice(..0, added);
+    }
+
+    fn problem_lists(&self, options: &JtregOptions) -> Vec<PathBuf> {
+        let has = |wanted: &str| options.flags().any(|flag| flag == wanted);
+        let generational = if self.makefile.contains("-XX:-ZGenerational") {
+            !has("-XX:-ZGenerational")
+        } else {
+            has("-XX:+ZGenerational")
+        };
+        let conditional = [
+            ("ProblemList-Xcomp.txt", has("-Xcomp")),
+            ("ProblemList-zgc.txt", has("-XX:+UseZGC") && !generational),
+            ("ProblemList-generational-zgc.txt", has("-XX:+UseZGC") && generational),
+            ("ProblemList-shenandoah.txt", has("-XX:+UseShenandoahGC")),
+            ("ProblemList-enable-preview.txt", has("--enable-preview")),
+        ];
+        let known = |name: &str| self.makefile.is_empty() || self.makefile.contains(name);
+        let names =
+            conditional.into_iter().filter(|&(name, applies)| applies && known(name)).map(|(name, _)| name);
+        ["ProblemList.txt"]
+            .into_iter()
+            .chain(names)
+            .map(|name| self.suite.root.join(name))
+            .filter(|list| list.is_file())
+            .collect()
+    }
+}
+
+/// Where a test image keeps a suite's native libraries, if it has any.
+pub fn native_path(test_image: &Path, suite: &SuiteFiles) -> Option<PathBuf> {
+    Some(test_image.join(suite.name()).join("jtreg/native")).filter(|path| path.is_dir())
+}

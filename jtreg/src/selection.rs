@@ -1,0 +1,225 @@
+//! Turns the files, directories, ids and groups of a command line into tests.
+
+use std::collections::btree_map::Entry;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::path::{Path, PathBuf};
+
+use itertools::Itertools;
+use jtfarm_model::Test;
+use walkdir::WalkDir;
+
+use crate::description::{Description, class_description, descriptions, may_hold_tests};
+use crate::groups::Groups;
+use crate::jtr::split_name;
+use crate::recipe::DEFAULT_TIMEOUT_SECONDS;
+use crate::suite::{DirectorySettings, SuiteFiles, find_root};
+use crate::{Unreadable, read_text, suggestion};
+
+#[derive(Debug, thiserror::Error)]
+pub enum SelectionError {
+    #[error("there is no test file or directory {}{hint}", path.display())]
+    Missing { path: PathBuf, hint: String },
+    #[error("{} is in no test suite: put a TEST.ROOT file, which may be empty, in its directory or one above", .0.display())]
+    NoRoot(PathBuf),
+    #[error("{} has no tests: a test is a .java, .sh or .html file with a comment that starts with @test", .0.display())]
+    NoTests(PathBuf),
+    #[error("{} has no test `#{id}`; it has: {known}", path.display())]
+    NoId { path: PathBuf, id: String, known: String },
+    #[error("the suite {} has no group `{group}`{hint}", root.display())]
+    NoGroup { group: String, root: PathBuf, hint: String },
+    #[error("the group `{0}` includes itself")]
+    GroupCycle(String),
+    #[error(transparent)]
+    Unreadable(#[from] Unreadable),
+}
+
+/// The selected tests of one suite.
+pub struct SelectedSuite {
+    pub files: SuiteFiles,
+    /// By name. A test that is named twice is here once.
+    pub tests: BTreeMap<String, SelectedTest>,
+    /// The libraries and probe sources outside the suite's root.
+    pub outside: BTreeSet<PathBuf>,
+    /// The keywords that the suite declares.
+    pub keys: BTreeSet<String>,
+    resolved_libraries: HashMap<PathBuf, Option<PathBuf>>,
+}
+
+pub struct SelectedTest {
+    pub test: Test,
+    pub description: Description,
+}
+
+/// A relative selector is looked for under each of `bases` in turn.
+pub fn select(selectors: &[String], bases: &[PathBuf]) -> Result<Vec<SelectedSuite>, SelectionError> {
+    let mut suites = BTreeMap::new();
+    for selector in selectors {
+        let group = selector.rsplit_once(':').filter(|(_, groups)| is_group_list(groups));
+        let (file, id) = group.map_or_else(|| split_name(selector), |(root, _)| (root, None));
+        let path = locate(file, bases)?;
+        let root = find_root(&path).ok_or_else(|| SelectionError::NoRoot(path.clone()))?;
+        let suite = match suites.entry(root.to_owned()) {
+            Entry::Occupied(entry) => entry.into_mut(),
+            Entry::Vacant(entry) => entry.insert(SelectedSuite::new(SuiteFiles::open(root)?)),
+        };
+        let files = match group {
+            Some((_, names)) => {
+                let mut groups = Groups::read(&suite.files)?;
+                names.split(',').map(|name| groups.files(name)).flatten_ok().try_collect()?
+            }
+            None => test_files(&path)?,
+        };
+        let mut found: Vec<SelectedTest> =
+            files.iter().map(|file| suite.read(file)).flatten_ok().try_collect()?;
+        if found.is_empty() {
+            return Err(SelectionError::NoTests(group.map_or(path, |_| selector.into())));
+        }
+        if let Some(id) = id {
+            let known = found.iter().map(|found| &found.test.name).join(", ");
+            found.retain(|found| found.description.id.as_deref() == Some(id));
+            if found.is_empty() {
+                return Err(SelectionError::NoId { path, id: id.to_owned(), known });
+            }
+        }
+        for mut selected in found {
+            if let Some((_, query)) = selector.split_once('?') {
+                selected.test.name += &format!("?{query}");
+            }
+            suite.tests.insert(selected.test.name.clone(), selected);
+        }
+    }
+    Ok(suites.into_values().collect())
+}
+
+fn is_group_list(text: &str) -> bool {
+    !text.is_empty() && text.chars().all(|it| it.is_ascii_alphanumeric() || "_,".contains(it))
+}
+
+fn locate(file: &str, bases: &[PathBuf]) -> Result<PathBuf, SelectionError> {
+    bases.iter().find_map(|base| base.join(file).canonicalize().ok()).ok_or_else(|| {
+        let path = bases.first().map_or_else(|| file.into(), |base| base.join(file));
+        let siblings =
+            path.parent().and_then(|parent| parent.read_dir().ok()).into_iter().flatten().flatten();
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        let hint = suggestion(&name, siblings.map(|entry| entry.file_name().to_string_lossy().into_owned()));
+        SelectionError::Missing { path, hint }
+    })
+}
+
+/// The files at or under `path` in which jtreg looks for tests.
+pub(crate) fn test_files(path: &Path) -> Result<Vec<PathBuf>, Unreadable> {
+    let passed_over = ["SCCS", "deleted_files", ".svn", ".git", ".hg"];
+    let entries = WalkDir::new(path).follow_links(true).into_iter();
+    let mut files = Vec::new();
+    for entry in entries.filter_entry(|entry| !passed_over.iter().any(|name| entry.file_name() == *name)) {
+        match entry {
+            Ok(entry)
+                if entry.file_type().is_file() && may_hold_tests(&entry.file_name().to_string_lossy()) =>
+            {
+                files.push(entry.into_path());
+            }
+            // A link that dangles or loops holds no tests.
+            Err(error) if !error.path().is_some_and(Path::is_symlink) => {
+                return Err(Unreadable {
+                    path: error.path().unwrap_or(path).to_owned(),
+                    cause: error.into(),
+                });
+            }
+            _ => {}
+        }
+    }
+    Ok(files)
+}
+
+impl SelectedSuite {
+    fn new(files: SuiteFiles) -> Self {
+        let outside = files.probe_sources().filter(|path| !path.starts_with(&files.root)).collect();
+        Self {
+            files,
+            tests: BTreeMap::new(),
+            outside,
+            keys: BTreeSet::new(),
+            resolved_libraries: HashMap::new(),
+        }
+    }
+
+    fn read(&mut self, file: &Path) -> Result<Vec<SelectedTest>, Unreadable> {
+        let directory = file.parent().unwrap_or(file);
+        let settings = self.files.settings(directory)?;
+        let file_name = file.file_name().unwrap_or_default().to_string_lossy();
+        let text = read_text(file)?;
+        let found = match settings.framework(file) {
+            Some(framework) => Vec::from_iter(class_description(&file_name, &text, framework)),
+            None => descriptions(&file_name, &text),
+        };
+        if !found.is_empty() {
+            self.keys.extend(settings.keys.iter().cloned());
+        }
+        let relative = file.strip_prefix(&self.files.root).unwrap_or(file).display().to_string();
+        let describe = |description: Description| {
+            self.note_outside(&description, &settings, directory);
+            let limits =
+                description.actions.iter().map(|action| action.timeout().or(settings.default_timeout));
+            // Each action may have to compile first, which has a limit of its own.
+            let limit = |limit: Option<u32>| {
+                limit.unwrap_or(DEFAULT_TIMEOUT_SECONDS).saturating_add(DEFAULT_TIMEOUT_SECONDS)
+            };
+            let unlimited =
+                description.actions.iter().any(|it| it.timeout() == Some(0) || it.option("manual").is_some());
+            let modules =
+                if description.modules.is_empty() { &settings.modules } else { &description.modules };
+            let test = Test {
+                name: description
+                    .id
+                    .as_ref()
+                    .map_or_else(|| relative.clone(), |id| format!("{relative}#{id}")),
+                requires: description.requires.iter().map(|it| format!("@requires {it}")).join(" "),
+                modules: modules.iter().filter_map(|module| module.split('/').next()).unique().join(" "),
+                time_limit: if unlimited { 0 } else { limits.map(limit).fold(0, u32::saturating_add) },
+                default_timeout: settings.default_timeout,
+                exclusive: settings.is_exclusive(file),
+                cleans_shared_classes: description.actions.iter().any(|action| action.kind == "clean")
+                    && !(description.libraries.is_empty()
+                        && self.files.properties.contains_key("requiredVersion")),
+                stamp: file_stamp(text.as_bytes()),
+            };
+            SelectedTest { test, description }
+        };
+        Ok(found.into_iter().map(describe).collect())
+    }
+
+    fn note_outside(&mut self, description: &Description, settings: &DirectorySettings, directory: &Path) {
+        let arguments = description.actions.iter().flat_map(|action| &action.arguments);
+        let reaching_out = arguments.filter(|argument| argument.starts_with("../"));
+        for library in description.libraries.iter().chain(&settings.libraries).chain(reaching_out) {
+            let root = self.files.root.as_path();
+            let candidates = match library.strip_prefix('/').filter(|_| !Path::new(library).starts_with(root))
+            {
+                Some(tail) => [root]
+                    .into_iter()
+                    .chain(settings.library_roots.iter().map(PathBuf::as_path))
+                    .map(|it| it.join(tail))
+                    .collect(),
+                None => vec![directory.join(library)],
+            };
+            let mut resolved = candidates.into_iter().filter_map(|candidate| {
+                self.resolved_libraries
+                    .entry(candidate)
+                    .or_insert_with_key(|path| path.canonicalize().ok())
+                    .clone()
+            });
+            self.outside
+                .extend(resolved.next().filter(|path| !path.starts_with(root) && !root.starts_with(path)));
+        }
+    }
+}
+
+fn file_stamp(text: &[u8]) -> String {
+    jtfarm_model::Digest::of(text).to_string()[..16].to_owned()
+}
+
+/// Whether a test's own file differs from the one that was selected.
+pub fn has_changed(root: &str, test: &Test) -> bool {
+    let text = read_text(&Path::new(root).join(split_name(&test.name).0));
+    !test.stamp.is_empty() && !text.is_ok_and(|text| file_stamp(text.as_bytes()) == test.stamp)
+}

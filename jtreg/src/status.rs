@@ -1,0 +1,190 @@
+//! jtreg's status lines, and its rule for the verdict of a Java action.
+
+use std::fmt;
+
+use itertools::Itertools;
+
+/// What starts a line on which `MainWrapper` reports to jtreg.
+pub const STATUS_PREFIX: &str = "STATUS:";
+const UNEXPECTED_EXIT: &str = "Unexpected exit from test";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Verdict {
+    Passed,
+    Failed,
+    Error,
+    NotRun,
+}
+
+impl Verdict {
+    const ALL: [Self; 4] = [Self::Passed, Self::Failed, Self::Error, Self::NotRun];
+
+    fn word(self) -> &'static str {
+        match self {
+            Self::Passed => "Passed.",
+            Self::Failed => "Failed.",
+            Self::Error => "Error.",
+            Self::NotRun => "Not run.",
+        }
+    }
+
+    fn exit_code(self) -> i32 {
+        match self {
+            Self::Passed => 95,
+            Self::Failed => 97,
+            Self::Error => 98,
+            Self::NotRun => 99,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Status {
+    pub verdict: Verdict,
+    pub reason: String,
+}
+
+/// How the JVM of a `main`, `driver`, `testng` or `junit` action ended by itself.
+pub struct JavaExit<'a> {
+    /// 128 plus the signal, if one ended it.
+    pub code: i32,
+    /// The last line of stderr that starts with [`STATUS_PREFIX`].
+    pub status_line: Option<&'a str>,
+    /// The action has `/fail`.
+    pub expect_failure: bool,
+    /// jtreg 7.4 and later also check the exit code when there is a status line.
+    pub code_must_agree: bool,
+}
+
+impl Status {
+    pub fn new(verdict: Verdict, reason: &str) -> Self {
+        Self { verdict, reason: reason.split_ascii_whitespace().join(" ") }
+    }
+
+    pub fn parse(line: &str) -> Option<Self> {
+        let found = |verdict: Verdict| Some(Self::new(verdict, &decode(line.strip_prefix(verdict.word())?)));
+        Verdict::ALL.into_iter().find_map(found)
+    }
+
+    pub fn of_java_exit(exit: &JavaExit) -> Self {
+        let code = exit.code;
+        let reported = exit.status_line.and_then(|line| Self::parse(line.strip_prefix(STATUS_PREFIX)?));
+        let status = match reported {
+            Some(status) if !exit.code_must_agree || status.verdict.exit_code() == code => status,
+            Some(status) => {
+                let reason = format!("unexpected exit code: {code}, doesn't match exit status: \"{status}\"");
+                return Self::new(Verdict::Error, &reason);
+            }
+            None if code == Verdict::Passed.exit_code() => Self::new(Verdict::Passed, ""),
+            None if code == Verdict::Failed.exit_code() => Self::new(Verdict::Failed, "Execution failed"),
+            None => return Self::new(Verdict::Failed, &format!("{UNEXPECTED_EXIT} [exit code: {code}]")),
+        };
+        match (status.verdict, exit.expect_failure) {
+            (Verdict::Error, _) => status,
+            _ if status.reason.starts_with(UNEXPECTED_EXIT) => status,
+            (Verdict::Passed, false) if status.reason.is_empty() => {
+                Self::new(Verdict::Passed, "Execution successful")
+            }
+            (Verdict::Passed, false) => status,
+            (Verdict::Passed, true) => Self::new(Verdict::Failed, "Execution passed unexpectedly"),
+            (_, true) => Self::new(Verdict::Passed, "Execution failed as expected"),
+            (_, false) => Self::new(Verdict::Failed, &format!("Execution failed: {}", status.reason)),
+        }
+    }
+
+    pub fn timed_out(program: &str, millis: u128) -> Self {
+        Self::new(Verdict::Error, &format!("Program `{program}' timed out (timeout set to {millis}ms)."))
+    }
+
+    /// Each version and mode of jtreg words it differently. A status that merely quotes a test's
+    /// own words is no timeout.
+    pub fn is_timeout(&self) -> bool {
+        let own_words = self.reason.split("doesn't match exit status").next().unwrap_or_default();
+        self.verdict == Verdict::Error && !self.is_ignored() && own_words.contains(" timed out ")
+    }
+
+    pub fn is_skip(&self) -> bool {
+        self.verdict == Verdict::Passed && self.reason.starts_with("Skipped: ")
+    }
+
+    /// The test has an `@ignore` tag.
+    pub fn is_ignored(&self) -> bool {
+        self.verdict == Verdict::Error && self.reason.starts_with("Test ignored")
+    }
+}
+
+impl fmt::Display for Status {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{} {}", self.verdict.word(), self.reason)
+    }
+}
+
+/// A reason with characters outside ASCII travels as UTF-16 units in hex.
+fn decode(reason: &str) -> String {
+    let decoded = || {
+        let (plain, units) = reason.strip_suffix("</EncodeD>")?.split_once("<EncodeD>")?;
+        let units: Vec<u16> =
+            units.split_whitespace().map(|unit| u16::from_str_radix(unit, 16)).try_collect().ok()?;
+        Some(format!("{plain}{}", String::from_utf16_lossy(&units)))
+    };
+    decoded().unwrap_or_else(|| reason.to_owned())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn check(code: i32, status_line: Option<&str>, expect_failure: bool) -> String {
+        Status::of_java_exit(&JavaExit { code, status_line, expect_failure, code_must_agree: true })
+            .to_string()
+    }
+
+    #[test]
+    fn the_status_line_decides_and_the_exit_code_must_agree() {
+        assert_eq!(check(95, Some("STATUS:Passed."), false), "Passed. Execution successful");
+        assert_eq!(check(97, Some("STATUS:Failed.boom"), false), "Failed. Execution failed: boom");
+        assert!(check(0, Some("STATUS:Passed."), false).starts_with("Error. unexpected exit code: 0"));
+        let old = JavaExit {
+            code: 0,
+            status_line: Some("STATUS:Passed."),
+            expect_failure: false,
+            code_must_agree: false,
+        };
+        assert_eq!(Status::of_java_exit(&old).verdict, Verdict::Passed);
+    }
+
+    #[test]
+    fn without_a_status_line_only_95_passes() {
+        assert_eq!(check(95, None, false), "Passed. Execution successful");
+        assert_eq!(check(95, Some("STATUS:nonsense"), false), "Passed. Execution successful");
+        assert_eq!(check(0, None, false), "Failed. Unexpected exit from test [exit code: 0]");
+    }
+
+    #[test]
+    fn fail_swaps_verdicts_but_not_unexpected_exits() {
+        assert_eq!(check(97, Some("STATUS:Failed.boom"), true), "Passed. Execution failed as expected");
+        assert_eq!(check(95, Some("STATUS:Passed."), true), "Failed. Execution passed unexpectedly");
+        assert_eq!(check(1, None, true), "Failed. Unexpected exit from test [exit code: 1]");
+    }
+
+    #[test]
+    fn timeouts_are_known_in_every_wording_and_only_those() {
+        let is_timeout = |line| Status::parse(line).unwrap().is_timeout();
+        assert!(is_timeout(
+            "Error. Program `/j/java' timed out (timeout set to 2000ms, elapsed time was 2364ms)."
+        ));
+        assert!(is_timeout("Error. '/j/java' timed out after 2000 ms (elapsed time 2364 ms)"));
+        assert!(is_timeout(
+            "Error. Agent error: java.lang.Exception: Agent 2 timed out with a timeout of 2 seconds"
+        ));
+        assert!(is_timeout("Error. \"main\" action timed out with a timeout of 2 seconds on agent 1"));
+        assert!(!is_timeout("Failed. Execution failed: `main' threw exception: Read timed out again"));
+        assert!(!is_timeout("Error. Test ignored: it timed out once"));
+    }
+
+    #[test]
+    fn encoded_reasons_are_decoded() {
+        let line = "Passed.<EncodeD>53 6b 69 70 70 65 64 3a 20 e9</EncodeD>";
+        assert_eq!(Status::parse(line), Some(Status::new(Verdict::Passed, "Skipped: é")));
+    }
+}

@@ -1,0 +1,119 @@
+//! A submitted experiment, its stop rule and how far it has come.
+
+use std::time::{Duration, SystemTime};
+
+use serde::{Deserialize, Serialize};
+use strum::Display;
+
+use crate::{CampaignId, Plan, Tally};
+
+/// The most runs that can be asked of one cell.
+pub const MAX_RUNS: u32 = 1_000_000_000;
+
+/// Everything that a client submits.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Submission {
+    pub settings: Settings,
+    pub plan: Plan,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Settings {
+    /// Ties recurring campaigns together; may be empty.
+    pub name: String,
+    pub stop: StopRule,
+    /// A regular expression. Only failures whose signature it matches move the stop rule.
+    pub aim: Option<String>,
+    /// Run jtreg for every run.
+    pub no_replay: bool,
+    /// A campaign runs only on slots that no campaign of a higher priority wants.
+    pub priority: i32,
+    /// The most slots that it may use on one worker.
+    pub slots: Option<u32>,
+    /// Only workers that have one of these names, if any are given, and all of these labels.
+    pub workers: Vec<String>,
+    pub labels: Vec<String>,
+    /// How long cells stay queued while no worker can serve them.
+    pub wait_for_workers: Duration,
+    /// It runs only while a client holds it.
+    pub tethered: bool,
+}
+
+/// Whichever limit is met first ends a cell, or the campaign. Runs that have started still count.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct StopRule {
+    pub runs: Option<u32>,
+    pub duration: Option<Duration>,
+    pub max_failures: Option<u32>,
+}
+
+impl StopRule {
+    pub fn runs_per_cell(&self) -> u32 {
+        match (self.runs, self.duration, self.max_failures) {
+            (Some(runs), ..) => runs.min(MAX_RUNS),
+            (None, None, None) => 1,
+            _ => MAX_RUNS,
+        }
+    }
+
+    /// Whether the number of runs is settled before any outcome is known.
+    pub fn is_fixed_count(&self) -> bool {
+        self.duration.is_none() && self.max_failures.is_none()
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum CampaignState {
+    #[default]
+    Running,
+    /// Stopped by Ctrl-C or by the loss of its client. `extend` goes on with it.
+    Interrupted,
+    Finished,
+    /// Over, but some cells could not get their runs.
+    Incomplete,
+    Cancelled,
+}
+
+/// A campaign without its cells: small enough to list, and to send on every change.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Campaign {
+    pub id: CampaignId,
+    pub user: String,
+    pub submitted: SystemTime,
+    pub settings: Settings,
+    /// Its first test, to recognise it by.
+    pub subject: String,
+    pub state: CampaignState,
+    /// It was given more runs after its outcomes could be seen.
+    pub extended: bool,
+    /// Time spent in the running state.
+    pub elapsed: Duration,
+    pub progress: Progress,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Progress {
+    pub cells: u32,
+    pub tally: Tally,
+    /// Runs that are still wanted; `None` without a limit on runs.
+    pub remaining: Option<u64>,
+    /// Leases that are out. A campaign that is not running is at rest once there are none.
+    pub leases: u32,
+    /// Why it is not advancing as asked, in words for the user.
+    pub notices: Vec<String>,
+}
+
+impl Campaign {
+    pub fn is_at_rest(&self) -> bool {
+        self.state != CampaignState::Running && self.progress.leases == 0
+    }
+
+    /// Whether outcomes had no say in how many runs there are.
+    pub fn has_fixed_count(&self) -> bool {
+        matches!(self.state, CampaignState::Finished | CampaignState::Incomplete)
+            && self.settings.stop.is_fixed_count()
+            && !self.extended
+    }
+}

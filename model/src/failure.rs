@@ -1,0 +1,91 @@
+//! What is kept of a run that went wrong.
+
+use std::time::{Duration, SystemTime};
+
+use serde::{Deserialize, Serialize};
+use strum::Display;
+
+use crate::{CampaignId, Digest, Outcome, Run, RunId, Way};
+
+/// A failure's cause, with everything that varies between runs taken out.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Signature {
+    /// Twelve hex digits, the same wherever and however the failure happened.
+    pub id: String,
+    pub kind: FailureKind,
+    /// One line that names the cause.
+    pub title: String,
+    /// The raw lines behind it, from one run.
+    pub lines: String,
+    /// The version of the algorithm that made it.
+    pub version: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum FailureKind {
+    Exception,
+    /// Failing methods of a TestNG or JUnit test.
+    TestMethods,
+    OutputAnalyzer,
+    IrRule,
+    Gtest,
+    /// HotSpot's assert, guarantee or fatal.
+    VmError,
+    Signal,
+    NativeOutOfMemory,
+    CodeCacheFull,
+    #[serde(rename = "openj9")]
+    #[strum(serialize = "openj9")]
+    OpenJ9,
+    Timeout,
+    AgentError,
+    VmStartUp,
+    CompileError,
+    MissingNativeLibrary,
+    HostFault,
+    BareExit,
+    /// jtreg could not run the test as it is described.
+    TestError,
+    Jfr,
+}
+
+/// A file kept from a run.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Artifact {
+    /// A relative path without `..`.
+    pub name: String,
+    pub size: u64,
+    /// `None` for a file that was left out, and `dropped` then says why.
+    pub digest: Option<Digest>,
+    pub dropped: Option<String>,
+}
+
+/// What a worker knows of a run that did not simply pass or skip.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Evidence {
+    /// jtreg's status line, or its equivalent.
+    pub status: String,
+    pub signature: Signature,
+    pub artifacts: Vec<Artifact>,
+    /// The machine's one-minute load average when the run ended.
+    pub load: f32,
+}
+
+/// A stored run with its evidence.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Failure {
+    pub id: RunId,
+    pub campaign: CampaignId,
+    pub run: Run,
+    pub outcome: Outcome,
+    pub way: Way,
+    pub seed: Option<i64>,
+    pub host: String,
+    pub ended: SystemTime,
+    pub duration: Duration,
+    /// It came under a lease that had lapsed, so it is evidence but is in no count.
+    pub superseded: bool,
+    pub evidence: Evidence,
+}

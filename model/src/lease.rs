@@ -1,0 +1,140 @@
+//! What passes between the coordinator and a worker.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Build, CampaignId, CellId, Evidence, JtregOptions, LeaseId, Mount, NotRun, Outcome, Plan, Run, Setup,
+    Test, Way,
+};
+
+/// A batch of runs lent to one worker, with all that it needs to execute them.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Lease {
+    pub id: LeaseId,
+    pub campaign: CampaignId,
+    pub terms: Terms,
+    /// By the index of their setup.
+    pub jobs: BTreeMap<u32, Job>,
+    pub cells: Vec<LeasedCell>,
+    /// In the order in which they should start.
+    pub runs: Vec<Run>,
+}
+
+/// How a worker is to share its slots with a campaign.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Terms {
+    pub user: String,
+    pub priority: i32,
+    pub slots: Option<u32>,
+    /// A failure may end its cell, so start no more of that cell until the failure is acknowledged.
+    pub wait_after_failure: bool,
+}
+
+/// A setup with its indexes resolved.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct Job {
+    pub build: Build,
+    pub suite_root: String,
+    pub suite_stamp: String,
+    pub options: JtregOptions,
+    pub mounts: Vec<Mount>,
+}
+
+impl Job {
+    pub fn of(plan: &Plan, setup: &Setup) -> Self {
+        let suite = plan.suite(setup);
+        Self {
+            build: plan.build(setup).clone(),
+            suite_root: suite.root.clone(),
+            suite_stamp: suite.stamp.clone(),
+            options: setup.options.clone(),
+            mounts: plan.mounts.clone(),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct LeasedCell {
+    pub id: CellId,
+    pub setup: u32,
+    pub test: Test,
+    pub no_replay: bool,
+    /// Nothing else may run on the worker meanwhile.
+    pub alone: bool,
+}
+
+/// What became of one leased run. A worker repeats it until it is acknowledged.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RunReport {
+    /// Tells this report from the worker's others.
+    pub sequence: u64,
+    pub lease: LeaseId,
+    pub campaign: CampaignId,
+    pub run: Run,
+    pub ending: Ending,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Ending {
+    Ran(Execution),
+    NotRun(NotRun),
+    /// It was recalled, and goes back into the queue.
+    Returned,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Execution {
+    pub outcome: Outcome,
+    pub way: Way,
+    pub duration: Duration,
+    /// `None` if jtfarm set no seed.
+    pub seed: Option<i64>,
+    /// Why the cell cannot be replayed, if that is known.
+    pub not_replayable: Option<String>,
+    pub evidence: Option<Box<Evidence>>,
+}
+
+/// A worker's whole claim on leases. It may be lost, repeated or late without harm.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Heartbeat {
+    /// The newest lease that it has seen. Any lease up to this one that it does not hold is over.
+    pub newest: LeaseId,
+    pub held: Vec<LeaseId>,
+    /// The suspects, should the worker die now.
+    pub running: Vec<RunningCell>,
+    /// Why it can take no work at present, such as a full disk.
+    pub paused: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct RunningCell {
+    pub campaign: CampaignId,
+    pub cell: CellId,
+}
+
+/// Asks a worker to give runs of a lease back.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Recall {
+    pub lease: LeaseId,
+    /// Stop all of the lease's runs, started or not.
+    pub abort: bool,
+    /// Otherwise give these back unless they have started.
+    pub runs: Vec<Run>,
+}
+
+/// A message from the coordinator to a worker.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Order {
+    Lease(Lease),
+    Recall(Recall),
+    Acknowledge(Acknowledgement),
+}
+
+/// The reports with these sequence numbers are on the coordinator's disk.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Acknowledgement {
+    pub sequences: Vec<u64>,
+}

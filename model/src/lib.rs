@@ -1,0 +1,25 @@
+//! The vocabulary of jtfarm: campaigns, matrices, leases, outcomes and statistics.
+//!
+//! This crate does no I/O and knows neither the wire format nor the runtime.
+
+mod campaign;
+mod failure;
+mod ids;
+mod lease;
+mod outcome;
+mod plan;
+mod report;
+mod state;
+pub mod stats;
+pub mod text;
+mod worker;
+
+pub use campaign::*;
+pub use failure::*;
+pub use ids::*;
+pub use lease::*;
+pub use outcome::*;
+pub use plan::*;
+pub use report::*;
+pub use state::*;
+pub use worker::*;

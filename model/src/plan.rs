@@ -1,0 +1,273 @@
+//! The matrix of a campaign: which tests run on which builds with which options.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use strum::{Display, EnumString};
+
+use crate::{CellId, Digest, NotRun, Platform};
+
+/// The most cells that one campaign may have.
+pub const MAX_CELLS: usize = 2_000_000;
+/// The most combinations of build, suite and flags that one campaign may have.
+pub const MAX_SETUPS: usize = 10_000;
+
+/// The cells are the tests of each setup's suite, setup by setup, less those that it omits.
+///
+/// Paths are absolute and as the submitter sees them. A worker looks each up in `mounts`, and takes
+/// one that is not there as a path of its own machine.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Plan {
+    pub builds: Vec<Build>,
+    pub suites: Vec<Suite>,
+    pub setups: Vec<Setup>,
+    pub mounts: Vec<Mount>,
+}
+
+/// A named JDK and the jtreg that tests it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Build {
+    pub name: String,
+    pub platform: Platform,
+    /// `release`, `fastdebug` or `slowdebug`; empty if unknown.
+    pub debug_level: String,
+    pub jdk: String,
+    /// The directory that holds `jtreg.jar`.
+    pub jtreg: String,
+    /// Changes whenever the JDK's files do; empty for a JDK that the submitter cannot see.
+    pub stamp: String,
+}
+
+/// The selected tests under one `TEST.ROOT`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Suite {
+    pub name: String,
+    pub root: String,
+    /// What the tests use outside `root`: libraries and the suite's probe.
+    pub outside: Vec<String>,
+    /// Changes whenever a source file in `root` or `outside` does.
+    pub stamp: String,
+    pub tests: Vec<Test>,
+}
+
+/// What a worker must know of a test before jtreg has run it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Test {
+    /// As jtreg names it: `java/lang/Foo.java#id0`.
+    pub name: String,
+    /// The `@requires` and `@modules` tags, to explain it if jtreg leaves the test out.
+    pub requires: String,
+    pub modules: String,
+    /// The time limits of all its actions in seconds, before the timeout factor; 0 if unlimited.
+    pub time_limit: u32,
+    /// The suite's own limit for an action without `/timeout`, if it sets one.
+    pub default_timeout: Option<u32>,
+    /// It must not run beside another such test on one machine.
+    pub exclusive: bool,
+    /// It may delete classes that other tests in the same work directory use.
+    pub cleans_shared_classes: bool,
+    /// Changes whenever the test's own file does.
+    pub stamp: String,
+}
+
+/// One jtreg command line, less its tests.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Setup {
+    pub build: u32,
+    pub suite: u32,
+    /// The value that each axis has here, as the user wrote it.
+    pub axes: BTreeMap<String, String>,
+    pub options: JtregOptions,
+    /// Indexes of the suite's tests that are no cells here, ascending.
+    pub omitted: Vec<u32>,
+    /// Cells that are known beforehand not to run.
+    pub filtered: Vec<Filtered>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Filtered {
+    pub reason: NotRun,
+    pub tests: Vec<u32>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct JtregOptions {
+    pub mode: ExecutionMode,
+    /// JVM flags that reach `javac` too.
+    pub vm_options: Vec<String>,
+    /// JVM flags for the test's own JVMs. The axes' flags come last.
+    pub java_options: Vec<String>,
+    /// Flags for the JVM that runs jtreg itself.
+    pub launcher_options: Vec<String>,
+    pub timeout_factor: Option<f32>,
+    /// Every other option, each as one word: `-name` or `-name:value`.
+    pub other: Vec<String>,
+    /// The variables that jtreg reads or passes on.
+    pub environment: BTreeMap<String, String>,
+}
+
+impl JtregOptions {
+    /// The flags that a test's JVM gets, in its order.
+    pub fn flags(&self) -> impl Iterator<Item = &String> {
+        self.vm_options.iter().chain(&self.java_options)
+    }
+
+    /// The values of every `-name:value` among the other options.
+    pub fn values<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a str> {
+        self.other.iter().filter_map(move |option| option.strip_prefix(name)?.strip_prefix(':'))
+    }
+
+    pub fn sets_property(&self, name: &str) -> bool {
+        self.flags()
+            .filter_map(|flag| flag.strip_prefix("-D"))
+            .any(|rest| rest.split('=').next() == Some(name))
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, Display, EnumString)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum ExecutionMode {
+    #[default]
+    OtherVm,
+    AgentVm,
+}
+
+/// Says that the submitter's `path` is `inner` within a bundle.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Mount {
+    pub path: String,
+    pub bundle: Digest,
+    pub inner: String,
+}
+
+/// One point of the matrix, as indexes into its plan.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Cell {
+    pub id: CellId,
+    pub setup: u32,
+    pub test: u32,
+}
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum InvalidPlan {
+    #[error("the matrix has no cells")]
+    Empty,
+    #[error("the matrix has {0} cells and the limit is {MAX_CELLS}; select fewer tests or flag sets")]
+    TooManyCells(usize),
+    #[error(
+        "the matrix has {0} combinations of build, suite and flags and the limit is {MAX_SETUPS}; \
+         use fewer axes or values"
+    )]
+    TooManySetups(usize),
+    #[error("setup {0} names a build, suite or test that the plan lacks, or omits tests out of order")]
+    BadIndex(usize),
+    #[error("setup {0} has a timeout factor that is not a positive number")]
+    BadTimeoutFactor(usize),
+    #[error("`{0}` must be a relative path without `..`")]
+    BadPath(String),
+}
+
+impl Plan {
+    pub fn cells(&self) -> impl Iterator<Item = Cell> {
+        let pairs = self.setups.iter().zip(0..).flat_map(|(setup, index)| {
+            (0..)
+                .take(self.suite(setup).tests.len())
+                .filter(|test| setup.omitted.binary_search(test).is_err())
+                .map(move |test| (index, test))
+        });
+        pairs.zip(0..).map(|((setup, test), id)| Cell { id: CellId(id), setup, test })
+    }
+
+    pub fn setup(&self, cell: Cell) -> &Setup {
+        &self.setups[cell.setup as usize]
+    }
+
+    pub fn build(&self, setup: &Setup) -> &Build {
+        &self.builds[setup.build as usize]
+    }
+
+    pub fn suite(&self, setup: &Setup) -> &Suite {
+        &self.suites[setup.suite as usize]
+    }
+
+    pub fn test(&self, cell: Cell) -> &Test {
+        &self.suite(self.setup(cell)).tests[cell.test as usize]
+    }
+
+    /// The cells that are known not to run, by setup and test.
+    pub fn filtered(&self) -> BTreeMap<(u32, u32), &NotRun> {
+        let groups = self
+            .setups
+            .iter()
+            .zip(0..)
+            .flat_map(|(setup, index)| setup.filtered.iter().zip(std::iter::repeat(index)));
+        groups
+            .flat_map(|(group, setup)| group.tests.iter().map(move |&test| ((setup, test), &group.reason)))
+            .collect()
+    }
+
+    /// Every other method may assume that this has passed.
+    pub fn validate(&self) -> Result<(), InvalidPlan> {
+        if self.setups.len() > MAX_SETUPS {
+            return Err(InvalidPlan::TooManySetups(self.setups.len()));
+        }
+        let mut cells = 0_usize;
+        for (index, setup) in self.setups.iter().enumerate() {
+            let tests =
+                self.suites.get(setup.suite as usize).ok_or(InvalidPlan::BadIndex(index))?.tests.len();
+            if setup.build as usize >= self.builds.len()
+                || !setup.omitted.is_sorted_by(|a, b| a < b)
+                || setup.omitted.last().is_some_and(|&last| last as usize >= tests)
+            {
+                return Err(InvalidPlan::BadIndex(index));
+            }
+            if setup.options.timeout_factor.is_some_and(|factor| !(factor > 0.0 && factor.is_finite())) {
+                return Err(InvalidPlan::BadTimeoutFactor(index));
+            }
+            cells = cells.saturating_add(tests - setup.omitted.len());
+        }
+        let names = self.suites.iter().flat_map(|suite| &suite.tests).map(|test| &test.name);
+        let mut relative = names.chain(self.mounts.iter().map(|mount| &mount.inner));
+        if let Some(path) =
+            relative.find(|path| path.starts_with('/') || path.split('/').any(|part| part == ".."))
+        {
+            return Err(InvalidPlan::BadPath(path.clone()));
+        }
+        match cells {
+            0 => Err(InvalidPlan::Empty),
+            1..=MAX_CELLS => Ok(()),
+            _ => Err(InvalidPlan::TooManyCells(cells)),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn plan(tests: usize, setups: Vec<Setup>) -> Plan {
+        let suite = Suite { tests: vec![Test::default(); tests], ..Suite::default() };
+        Plan { builds: vec![Build::default()], suites: vec![suite], setups, mounts: vec![] }
+    }
+
+    #[test]
+    fn cells_are_numbered_without_the_omitted_ones() {
+        let plan = plan(3, vec![Setup { omitted: vec![0, 2], ..Setup::default() }, Setup::default()]);
+        let cells: Vec<_> = plan.cells().map(|cell| (cell.id.0, cell.setup, cell.test)).collect();
+        assert_eq!(cells, [(0, 0, 1), (1, 1, 0), (2, 1, 1), (3, 1, 2)]);
+    }
+
+    #[test]
+    fn plans_that_cannot_be_indexed_or_are_too_large_are_refused() {
+        let check = |tests, setups| plan(tests, setups).validate();
+        assert_eq!(check(0, vec![Setup::default()]), Err(InvalidPlan::Empty));
+        assert_eq!(check(1, vec![Setup { build: 1, ..Setup::default() }]), Err(InvalidPlan::BadIndex(0)));
+        assert_eq!(
+            check(1, vec![Setup { omitted: vec![1], ..Setup::default() }]),
+            Err(InvalidPlan::BadIndex(0))
+        );
+        assert_eq!(check(3000, vec![Setup::default(); 1000]), Err(InvalidPlan::TooManyCells(3_000_000)));
+    }
+}

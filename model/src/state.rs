@@ -1,0 +1,118 @@
+//! What the scheduler has the store remember, and gets back after a restart.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use rangemap::RangeSet;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Campaign, CampaignId, CellId, Execution, LeaseId, NotRun, Plan, Run, Tally, TallyByWay, Way, WorkerRecord,
+};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct CellState {
+    /// The ordinals that have a result. This is the mark that makes a second one a duplicate.
+    pub done: RangeSet<u32>,
+    pub tally: TallyByWay,
+    /// The failures that the campaign aims at.
+    pub aimed: CountByWay,
+    pub total_millis: u64,
+    /// How long the next run is likely to take.
+    pub recent_millis: Option<u32>,
+    /// Replayed runs came out differently from jtreg's, so none of them counts.
+    pub replay_distrusted: bool,
+    pub not_replayable: Option<String>,
+    pub not_run: Option<NotRun>,
+    /// The kinds of machine on which it does not run.
+    pub refused_by: BTreeMap<String, NotRun>,
+    pub host_faults_in_a_row: u32,
+    /// How many workers have died while running it, since it last completed.
+    pub strikes: u32,
+}
+
+impl CellState {
+    pub fn counted(&self) -> Tally {
+        self.tally.counted(self.replay_distrusted)
+    }
+
+    /// The ordinals that have been used, whether or not their runs count.
+    pub fn used(&self) -> u64 {
+        let all = self.tally.counted(false);
+        all.runs() + all.host_faults
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct CountByWay {
+    pub jtreg: u64,
+    pub replay: u64,
+}
+
+impl CountByWay {
+    pub fn count(&mut self, way: Way) {
+        match way {
+            Way::Jtreg => self.jtreg += 1,
+            Way::Replay => self.replay += 1,
+        }
+    }
+
+    pub fn counted(self, replay_distrusted: bool) -> u64 {
+        self.jtreg + if replay_distrusted { 0 } else { self.replay }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct LeaseRecord {
+    pub id: LeaseId,
+    pub campaign: CampaignId,
+    pub worker: String,
+    pub runs: Vec<Run>,
+    /// Its runs have gone back into the queue. It is remembered so that its failures can be kept.
+    pub lapsed: bool,
+}
+
+/// A campaign as the store returns it. Cells that nothing has happened to have no state.
+#[derive(Clone, Debug, PartialEq)]
+pub struct SavedCampaign {
+    pub campaign: Campaign,
+    pub plan: Plan,
+    pub cells: BTreeMap<CellId, CellState>,
+}
+
+/// All that a scheduler needs to go on where another stopped.
+#[derive(Clone, Debug, Default)]
+pub struct Saved {
+    /// Those that are not at rest.
+    pub campaigns: Vec<SavedCampaign>,
+    pub leases: Vec<LeaseRecord>,
+    pub workers: Vec<WorkerRecord>,
+    pub newest_lease: LeaseId,
+}
+
+/// The changes of one step are committed together, before any order of that step is sent.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Change {
+    Campaign(Campaign),
+    Plan(CampaignId, Plan),
+    Cell(CampaignId, CellId, CellState),
+    Result(RunResult),
+    Lease(LeaseRecord),
+    LeaseOver(LeaseId),
+    Worker(WorkerRecord),
+    WorkerGone(String),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct RunResult {
+    pub campaign: CampaignId,
+    pub lease: LeaseId,
+    pub run: Run,
+    pub host: String,
+    /// Since the Unix epoch.
+    pub received: Duration,
+    /// Its lease had lapsed, so it is kept but not counted.
+    pub superseded: bool,
+    pub execution: Execution,
+}

@@ -1,0 +1,97 @@
+//! The machines of a farm.
+
+use serde::{Deserialize, Serialize};
+use strum::{Display, EnumString, VariantArray};
+
+use crate::{Digest, Tally};
+
+/// The architecture of a JDK, which need not be its host's.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    Hash,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    Display,
+    EnumString,
+    VariantArray,
+)]
+pub enum Platform {
+    #[default]
+    #[serde(rename = "x86_64")]
+    #[strum(serialize = "x86_64")]
+    X86_64,
+    #[serde(rename = "x86_32")]
+    #[strum(serialize = "x86_32")]
+    X86_32,
+    #[serde(rename = "aarch64")]
+    #[strum(serialize = "aarch64")]
+    Aarch64,
+}
+
+/// What a worker says of itself when it connects.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Machine {
+    pub name: String,
+    pub platforms: Vec<Platform>,
+    pub slots: u32,
+    pub cores: u32,
+    pub memory_bytes: u64,
+    pub cpu_features: Vec<String>,
+    pub os: String,
+    pub labels: Vec<String>,
+}
+
+impl Machine {
+    /// The same for machines on which `@requires` can be expected to come out the same.
+    pub fn kind(&self) -> String {
+        let traits = (
+            &self.platforms,
+            self.cores,
+            self.memory_bytes >> 30,
+            &self.cpu_features,
+            &self.os,
+            &self.labels,
+        );
+        Digest::of(format!("{traits:?}").as_bytes()).to_string()[..12].to_owned()
+    }
+}
+
+/// Whether a worker is given work.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Admission {
+    #[default]
+    Active,
+    /// It finishes the runs that it has started, and gets no more.
+    Draining,
+    Quarantined,
+}
+
+/// What the coordinator remembers of a worker.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct WorkerRecord {
+    pub machine: Machine,
+    /// The token that first used this name. No other may report under it while it holds leases.
+    pub owner: String,
+    pub admission: Admission,
+    pub reason: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct WorkerStatus {
+    #[serde(flatten)]
+    pub record: WorkerRecord,
+    pub connected: bool,
+    pub paused: Option<String>,
+    pub leased_runs: u32,
+    /// Its runs since the coordinator started.
+    pub tally: Tally,
+}

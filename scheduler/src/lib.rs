@@ -1,0 +1,143 @@
+//! Decides which worker runs what, and counts every run exactly once.
+//!
+//! There is no I/O and no clock here. Events and the time go in; [`Scheduler::poll`] gives the
+//! changes to commit and the orders to send once they are committed. [`Ledger`] is the worker's
+//! half of the same protocol.
+
+mod campaign;
+mod cell;
+mod control;
+mod granting;
+mod leases;
+mod ledger;
+mod queues;
+mod rebalancing;
+mod workers;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use jtfarm_model::{Campaign, CampaignId, Change, LeaseId, Order, Saved};
+
+use crate::campaign::LiveCampaign;
+pub use crate::control::{Control, Refusal};
+use crate::leases::LiveLease;
+pub use crate::ledger::Ledger;
+use crate::workers::Worker;
+pub use crate::workers::{Hello, WorkerRefusal};
+
+/// The time since the Unix epoch, from a clock that never goes back.
+pub type Now = Duration;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Policy {
+    /// A lease lapses when its worker has not claimed it for this long.
+    pub lease_timeout: Duration,
+    /// A farm of one worker has nothing to gain by quarantining it.
+    pub quarantine: bool,
+}
+
+impl Default for Policy {
+    fn default() -> Self {
+        Self { lease_timeout: Duration::from_secs(120), quarantine: true }
+    }
+}
+
+pub struct Scheduler {
+    policy: Policy,
+    /// A campaign is dropped once it is at rest; the store has it.
+    campaigns: BTreeMap<CampaignId, LiveCampaign>,
+    workers: BTreeMap<String, Worker>,
+    leases: BTreeMap<LeaseId, LiveLease>,
+    newest_lease: LeaseId,
+    /// Workers that may have room for more.
+    hungry: BTreeSet<String>,
+    /// The set of workers that can be given work has changed.
+    fleet_changed: bool,
+    next_tick: Now,
+    output: Output,
+}
+
+#[derive(Debug, Default)]
+pub struct Output {
+    pub changes: Vec<Change>,
+    /// By worker.
+    pub orders: Vec<(String, Order)>,
+}
+
+/// [`Scheduler::poll`] should be called at least this often.
+pub const TICK: Duration = Duration::from_millis(250);
+
+impl Scheduler {
+    pub fn new(policy: Policy, saved: Saved, now: Now) -> Self {
+        let mut scheduler = Self {
+            policy,
+            campaigns: BTreeMap::new(),
+            workers: saved
+                .workers
+                .into_iter()
+                .map(|record| (record.machine.name.clone(), Worker::absent(record, now)))
+                .collect(),
+            leases: BTreeMap::new(),
+            // A coordinator restored from a backup must not issue an id that its workers have seen.
+            newest_lease: saved.newest_lease.max(LeaseId(now.as_micros() as u64)),
+            hungry: BTreeSet::new(),
+            fleet_changed: true,
+            next_tick: now,
+            output: Output::default(),
+        };
+        for campaign in saved.campaigns {
+            scheduler.load(campaign, now);
+        }
+        scheduler.restore_leases(saved.leases, now);
+        scheduler.interrupt_tethered(now);
+        scheduler
+    }
+
+    pub fn campaign(&self, id: CampaignId) -> Option<&Campaign> {
+        self.campaigns.get(&id).map(|live| &live.campaign)
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.campaigns.is_empty()
+    }
+
+    pub fn poll(&mut self, now: Now) -> Output {
+        let ticked = now >= self.next_tick;
+        if ticked {
+            self.next_tick = now + TICK;
+            self.expire_workers(now);
+            self.expire_leases(now);
+        }
+        if std::mem::take(&mut self.fleet_changed) {
+            for campaign in self.campaigns.values_mut() {
+                campaign.survey(self.workers.values());
+            }
+        }
+        for campaign in self.campaigns.values_mut() {
+            campaign.advance(now);
+        }
+        self.recall_unwanted();
+        self.grant(now);
+        if ticked {
+            self.rebalance(now);
+        }
+        for campaign in self.campaigns.values_mut() {
+            campaign.conclude();
+            campaign.drain_changes(&mut self.output.changes);
+        }
+        self.forget_campaigns_at_rest();
+        std::mem::take(&mut self.output)
+    }
+
+    fn forget_campaigns_at_rest(&mut self) {
+        let before = self.campaigns.len();
+        self.campaigns.retain(|_, live| !live.campaign.is_at_rest());
+        if self.campaigns.len() < before {
+            for worker in self.workers.values_mut() {
+                worker.shares.retain(|campaign, _| self.campaigns.contains_key(campaign));
+            }
+            self.hungry.extend(self.workers.keys().cloned());
+        }
+    }
+}

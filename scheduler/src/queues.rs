@@ -1,0 +1,85 @@
+//! The cells that have runs to hand out, in the order in which they get them.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+
+use jtfarm_model::CellId;
+
+use crate::Now;
+
+/// A cell whose first run has not ended yet is probably a long one.
+pub const UNMEASURED: u32 = u32::MAX;
+
+/// Cells that the same workers can run.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct QueueKey {
+    pub setup: u32,
+    /// Kinds of machine.
+    pub refused_by: Vec<String>,
+}
+
+/// Pass by pass, and within a pass the long runs first, so that the short ones fill the end.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Turn {
+    pub ordinal: u32,
+    pub millis: Reverse<u32>,
+    pub cell: CellId,
+}
+
+#[derive(Default)]
+pub struct Queue {
+    pub turns: BTreeSet<Turn>,
+    pub unserved_since: Option<Now>,
+}
+
+/// A cell's place in the queues.
+#[derive(Clone, PartialEq)]
+pub struct Place {
+    pub key: QueueKey,
+    pub turn: Turn,
+    /// How many runs it has to hand out.
+    pub runs: u32,
+}
+
+#[derive(Default)]
+pub struct Queues {
+    pub by_key: BTreeMap<QueueKey, Queue>,
+    /// Queued runs whose length is not known yet.
+    unmeasured_runs: u64,
+    measured_millis: u128,
+}
+
+impl Queues {
+    pub fn insert(&mut self, place: &Place) {
+        self.by_key.entry(place.key.clone()).or_default().turns.insert(place.turn);
+        self.unmeasured_runs += place.unmeasured_runs();
+        self.measured_millis += place.measured_millis();
+    }
+
+    pub fn remove(&mut self, place: &Place) {
+        if let Some(queue) = self.by_key.get_mut(&place.key) {
+            queue.turns.remove(&place.turn);
+        }
+        self.unmeasured_runs -= place.unmeasured_runs();
+        self.measured_millis -= place.measured_millis();
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.unmeasured_runs == 0 && self.measured_millis == 0
+    }
+
+    /// The work in the queues, if a run that has not been measured takes `guess`.
+    pub fn millis(&self, guess: u32) -> u128 {
+        self.measured_millis + u128::from(self.unmeasured_runs) * u128::from(guess)
+    }
+}
+
+impl Place {
+    fn unmeasured_runs(&self) -> u64 {
+        if self.turn.millis.0 == UNMEASURED { self.runs.into() } else { 0 }
+    }
+
+    fn measured_millis(&self) -> u128 {
+        (u128::from(self.runs) - u128::from(self.unmeasured_runs())) * u128::from(self.turn.millis.0)
+    }
+}

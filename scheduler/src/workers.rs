@@ -1,0 +1,209 @@
+//! Workers coming, going and being held back.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use jtfarm_model::{
+    Admission, CampaignId, CellId, Change, Execution, Heartbeat, LeaseId, Machine, Outcome, RunningCell,
+    Tally, WorkerRecord, WorkerStatus,
+};
+
+use crate::{Now, Scheduler, cell};
+
+const HOST_FAULTS_TO_QUARANTINE: u32 = 5;
+/// An active worker that has been away this long is forgotten.
+const FORGET_AFTER: Duration = Duration::from_secs(24 * 3600);
+
+pub struct Hello {
+    pub machine: Machine,
+    /// The token that it came with.
+    pub owner: String,
+    /// This is its process's first connection, so whatever it was running has died.
+    pub restarted: bool,
+    pub heartbeat: Heartbeat,
+}
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum WorkerRefusal {
+    #[error("the name `{0}` belongs to a worker with another token; choose another with --name")]
+    NameTaken(String),
+    #[error("there is no worker `{0}`")]
+    Unknown(String),
+}
+
+pub struct Worker {
+    pub record: WorkerRecord,
+    pub kind: String,
+    pub connected: bool,
+    /// It has been silent for so long that nothing should wait for it.
+    lost: bool,
+    last_heard: Now,
+    pub paused: Option<String>,
+    running: Vec<RunningCell>,
+    pub leases: BTreeSet<LeaseId>,
+    pub shares: BTreeMap<CampaignId, Share>,
+    host_faults_in_a_row: u32,
+    tally: Tally,
+}
+
+/// What a worker holds of one campaign.
+#[derive(Default)]
+pub struct Share {
+    pub runs: u32,
+    pub millis: u64,
+    /// The cells whose classes and recipes it has, each with a guess at its next ordinal.
+    pub warm_turns: BTreeSet<(u32, CellId)>,
+    pub warm: BTreeSet<CellId>,
+}
+
+impl Worker {
+    pub fn absent(record: WorkerRecord, now: Now) -> Self {
+        Self {
+            kind: record.machine.kind(),
+            record,
+            connected: false,
+            lost: false,
+            last_heard: now,
+            paused: None,
+            running: Vec::new(),
+            leases: BTreeSet::new(),
+            shares: BTreeMap::new(),
+            host_faults_in_a_row: 0,
+            tally: Tally::default(),
+        }
+    }
+
+    /// Whether cells should wait for it, although it may be unable to take any just now.
+    pub fn is_in_service(&self) -> bool {
+        !self.lost && self.record.admission == Admission::Active
+    }
+
+    pub fn takes_work(&self) -> bool {
+        self.connected && self.is_in_service() && self.paused.is_none()
+    }
+
+    pub fn leased_runs(&self) -> u32 {
+        self.shares.values().map(|share| share.runs).sum()
+    }
+}
+
+impl Scheduler {
+    pub fn connect(&mut self, hello: Hello, now: Now) -> Result<(), WorkerRefusal> {
+        let Hello { mut machine, owner, restarted, heartbeat } = hello;
+        machine.slots = machine.slots.max(1);
+        let name = machine.name.clone();
+        let worker =
+            self.workers.entry(name.clone()).or_insert_with(|| Worker::absent(WorkerRecord::default(), now));
+        if worker.record.owner != owner
+            && (worker.connected || worker.leases.iter().any(|id| !self.leases[id].lapsed))
+        {
+            return Err(WorkerRefusal::NameTaken(name));
+        }
+        let record = WorkerRecord { machine, owner, ..worker.record.clone() };
+        let new_owner = record.owner != worker.record.owner;
+        if record != worker.record {
+            self.output.changes.push(Change::Worker(record.clone()));
+        }
+        (worker.kind, worker.record, worker.connected) = (record.machine.kind(), record, true);
+        self.fleet_changed = true;
+        if restarted {
+            self.blame_running_cells(&name);
+        }
+        // A grant that was sent on an earlier connection can no longer arrive.
+        let held = if new_owner { Vec::new() } else { heartbeat.held };
+        self.heartbeat(&name, Heartbeat { newest: LeaseId(u64::MAX), held, ..heartbeat }, now);
+        Ok(())
+    }
+
+    pub fn disconnect(&mut self, name: &str) {
+        if let Some(worker) = self.workers.get_mut(name) {
+            worker.connected = false;
+        }
+    }
+
+    pub fn heartbeat(&mut self, name: &str, heartbeat: Heartbeat, now: Now) {
+        let Some(worker) = self.workers.get_mut(name) else { return };
+        self.fleet_changed |= worker.lost || worker.paused != heartbeat.paused;
+        (worker.lost, worker.last_heard) = (false, now);
+        (worker.paused, worker.running) = (heartbeat.paused, heartbeat.running);
+        self.hungry.insert(name.to_owned());
+        self.reconcile_leases(name, heartbeat.newest, &heartbeat.held, now);
+        if !self.workers[name].takes_work() {
+            self.recall_waiting(name);
+        }
+    }
+
+    pub fn admit(&mut self, name: &str, admission: Admission, reason: String) -> Result<(), WorkerRefusal> {
+        let worker = self.workers.get_mut(name).ok_or_else(|| WorkerRefusal::Unknown(name.to_owned()))?;
+        (worker.record.admission, worker.record.reason, worker.host_faults_in_a_row) = (admission, reason, 0);
+        self.output.changes.push(Change::Worker(worker.record.clone()));
+        self.fleet_changed = true;
+        self.hungry.insert(name.to_owned());
+        if admission != Admission::Active {
+            self.recall_waiting(name);
+        }
+        Ok(())
+    }
+
+    pub fn workers(&self) -> impl Iterator<Item = WorkerStatus> {
+        self.workers.values().map(|worker| WorkerStatus {
+            record: worker.record.clone(),
+            connected: worker.connected,
+            paused: worker.paused.clone(),
+            leased_runs: worker.leased_runs(),
+            tally: worker.tally,
+        })
+    }
+
+    /// Test failures never quarantine a worker: it may be the one machine that shows the bug.
+    pub(crate) fn note_outcome(&mut self, name: &str, execution: &Execution) {
+        let Some(worker) = self.workers.get_mut(name) else { return };
+        worker.tally.count(execution.outcome);
+        worker.host_faults_in_a_row =
+            if execution.outcome == Outcome::HostFault { worker.host_faults_in_a_row + 1 } else { 0 };
+        if self.policy.quarantine && worker.host_faults_in_a_row >= HOST_FAULTS_TO_QUARANTINE {
+            let cause = execution.evidence.as_ref().map_or("", |evidence| &evidence.signature.title);
+            let reason = format!("{HOST_FAULTS_TO_QUARANTINE} host faults in a row, the last: {cause}");
+            tracing::warn!(worker = name, reason, "quarantined");
+            self.admit(name, Admission::Quarantined, reason).expect("the worker is known");
+        }
+    }
+
+    pub(crate) fn expire_workers(&mut self, now: Now) {
+        let mut lost = Vec::new();
+        for (name, worker) in &mut self.workers {
+            if !worker.lost && now - worker.last_heard > self.policy.lease_timeout {
+                worker.lost = true;
+                lost.push(name.clone());
+            }
+        }
+        for name in lost {
+            tracing::warn!(worker = name, "lost");
+            self.fleet_changed = true;
+            self.blame_running_cells(&name);
+        }
+        self.workers.retain(|name, worker| {
+            let gone = worker.lost
+                && !worker.connected
+                && worker.leases.is_empty()
+                && now - worker.last_heard > FORGET_AFTER;
+            let forget = gone && worker.record.admission == Admission::Active;
+            self.output.changes.extend(forget.then(|| Change::WorkerGone(name.clone())));
+            !forget
+        });
+    }
+
+    fn blame_running_cells(&mut self, name: &str) {
+        let Some(worker) = self.workers.get_mut(name) else { return };
+        let running: BTreeSet<RunningCell> = std::mem::take(&mut worker.running).into_iter().collect();
+        for RunningCell { campaign, cell } in running {
+            let mut leases =
+                worker.leases.iter().map(|id| &self.leases[id]).filter(|lease| lease.campaign == campaign);
+            if leases.any(|lease| lease.pending.keys().any(|run| run.cell == cell))
+                && let Some(live) = self.campaigns.get_mut(&campaign)
+            {
+                live.update(cell, cell::strike);
+            }
+        }
+    }
+}

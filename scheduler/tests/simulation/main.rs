@@ -1,0 +1,45 @@
+//! The scheduler under seeded schedules, in virtual time.
+
+mod counting;
+mod disk;
+mod farm;
+mod sharing;
+
+use std::time::Duration;
+
+use jtfarm_model::*;
+
+fn seconds(seconds: u64) -> Duration {
+    Duration::from_secs(seconds)
+}
+
+fn machine(slots: u32) -> Machine {
+    Machine { slots, platforms: vec![Platform::X86_64], ..Machine::default() }
+}
+
+fn submission(tests: usize, setups: usize, stop: StopRule) -> Submission {
+    let suite = Suite { tests: vec![Test::default(); tests], ..Suite::default() };
+    let plan = Plan {
+        builds: vec![Build::default()],
+        suites: vec![suite],
+        setups: vec![Setup::default(); setups],
+        mounts: vec![],
+    };
+    Submission {
+        settings: Settings { stop, wait_for_workers: seconds(100_000), ..Settings::default() },
+        plan,
+    }
+}
+
+fn runs(count: u32) -> StopRule {
+    StopRule { runs: Some(count), ..StopRule::default() }
+}
+
+fn ran(outcome: Outcome, way: Way, duration: Duration) -> (Ending, Duration) {
+    let evidence = (outcome != Outcome::Passed).then(|| {
+        let (id, title, lines) = (String::new(), outcome.to_string(), String::new());
+        let signature = Signature { id, kind: FailureKind::Exception, title, lines, version: 1 };
+        Box::new(Evidence { status: String::new(), signature, artifacts: Vec::new(), load: 0.0 })
+    });
+    (Ending::Ran(Execution { outcome, way, duration, seed: None, not_replayable: None, evidence }), duration)
+}
