@@ -60,15 +60,21 @@ fn without_dates_and_addresses(text: &str) -> String {
     // Java prints a socket address as `host/ip:port`.
     let address = pattern!(
         r"(?x-u)
-        (?:[\w.-]*/)? (?: \d{1,3}(?:\.\d{1,3}){3} | \[?(?:[0-9a-f]{1,4}:){7}[0-9a-f]{1,4}(?:%\w+)?\]? | \[::1?\] ) (?::\d+)?
+        [\w.-]*/ \d{1,3}(?:\.\d{1,3}){3} (?::\d+)?
+        | (?:[\w.-]*/)? (?: \[?(?:[0-9a-f]{1,4}:){7}[0-9a-f]{1,4}(?:%\w+)?\]? | \[::1?\] ) (?::\d+)?
         | (?: localhost | [\w-]+(?:\.[\w-]+){2,} | [\w.-]+/<unresolved> ) :\d{2,5}\b"
     );
     let text = date.replace_all(text, "<time>");
-    address.replace_all(&text, "<address>").into_owned()
+    // Searching a word takes time quadratic in its length, and no address is this long.
+    let words = text.split(' ').map(|word| match word.len() {
+        ..300 if word.contains([':', '/']) => address.replace_all(word, "<address>"),
+        _ => word.into(),
+    });
+    words.collect::<Vec<_>>().join(" ")
 }
 
 fn without_directories(text: &str) -> String {
-    let path = pattern!(r#"(^|[ '"(\[<{=:,])(?:\.{0,2}/|[A-Z]:\\)[^ '"()\[\]<>{},;:]+"#);
+    let path = pattern!(r#"(^|[ '"(\[<{=:,])(?:\.{0,2}/|[A-Z]:\\)(?:[^ '"()\[\]<>{},;:]|<time>|<address>)+"#);
     let text = path.replace_all(text, |found: &Captures| {
         // A last part without an extension is as likely a directory, and those vary.
         let name = file_name(&found[0]).trim_end_matches('.');
@@ -122,6 +128,7 @@ mod tests {
                 "cannot open '<path>/tmp<n>.txt' in <path>",
             ),
             ("path /a/x.jar:/b:/c/y.jar is bad", "path <path> is bad"),
+            ("17.0.8.1 in /opt/jdk-17.0.8.1/17.0.8.1/2027-01-01T04:06:46/a.so", "<n> in <path>/a.so"),
             ("no hs_err_pid77.log", "no hs_err_pid<n>.log"),
             ("to build7/10.0.0.1:8080 from /[0:0:0:0:0:0:0:1]:99", "to <address> from <address>"),
             ("on Fri Jan 01 04:06:46 UTC 2027 or 2027-01-01T04:06:46.1Z", "on <time> <n> or <time>"),
