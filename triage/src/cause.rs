@@ -72,7 +72,7 @@ impl Cause {
 
     pub fn shown_by_lines<'a>(mut self, lines: impl IntoIterator<Item = &'a str>) -> Self {
         let room = MOST_LINES.saturating_sub(self.lines.lines().count());
-        for line in lines.into_iter().filter(|line| !line.trim().is_empty()).take(room) {
+        for line in lines.into_iter().flat_map(str::lines).filter(|line| !line.trim().is_empty()).take(room) {
             let line = shorten(line.trim_end(), LINE_CHARACTERS);
             if self.lines.len() + line.len() >= MOST_BYTES {
                 break;

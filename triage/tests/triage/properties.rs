@@ -99,3 +99,10 @@ fn long_output_is_read_in_bounded_time() {
         }
     }
 }
+
+#[test]
+fn a_name_that_spans_lines_keeps_to_the_limits() {
+    let report =
+        format!("MethodSource [className = '{}', methodName = 'ring']\n=> a.Error\n", "a\n".repeat(50));
+    assert_well_formed(&threw("java.lang.Exception: JUnit test failure").stderr(&report));
+}
