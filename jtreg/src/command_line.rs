@@ -198,6 +198,23 @@ impl CommandLine {
         Ok(parsed)
     }
 
+    /// As if the two had been typed one after the other, except that later tests replace earlier ones.
+    pub fn followed_by(mut self, later: Self) -> Self {
+        let options = &mut self.options;
+        options.vm_options.extend(later.options.vm_options);
+        options.java_options.extend(later.options.java_options);
+        options.launcher_options.extend(later.options.launcher_options);
+        options.other.extend(later.options.other);
+        options.timeout_factor = later.options.timeout_factor.or(options.timeout_factor);
+        Self {
+            jdk: later.jdk.or(self.jdk),
+            base: later.base.or(self.base),
+            mode: later.mode.or(self.mode),
+            options: self.options,
+            tests: if later.tests.is_empty() { self.tests } else { later.tests },
+        }
+    }
+
     fn apply(
         &mut self,
         word: &str,
@@ -264,28 +281,52 @@ impl CommandLine {
 
 /// A JVM runs in a scratch directory, so a flag that names a file of the user's needs its full path.
 pub fn absolute_flag(flag: &str, directory: &Path) -> String {
-    let takes_paths =
-        ["-Xbootclasspath", "--patch-module", "-javaagent:", "-agentpath:", "-XX:StartFlightRecording"];
-    if !takes_paths.iter().any(|prefix| flag.starts_with(prefix)) {
-        return flag.to_owned();
-    }
+    let complete = |(part, path): (&str, Option<&str>)| match path.map(|path| (path, directory.join(path))) {
+        Some((path, full)) if full.exists() => format!("{}{}", full.display(), &part[path.len()..]),
+        _ => part.to_owned(),
+    };
+    flag_parts(flag).map(complete).collect()
+}
+
+/// A flag in parts that join to it again, each with the path in it if the JVM reads a file there.
+fn flag_parts(flag: &str) -> impl Iterator<Item = (&str, Option<&str>)> {
+    let name = flag.split([':', '=']).next().unwrap_or_default();
+    let inputs = [
+        "settings=",
+        "Flags=",
+        "VMOptionsFile=",
+        "CompileCommandFile=",
+        "CompilerDirectivesFile=",
+        "SharedArchiveFile=",
+    ];
     let mut previous = "";
-    let parts = flag.split_inclusive([':', '=', ',']).map(|part| {
-        let path = part.trim_end_matches([':', '=', ',']);
-        let is_path = match flag.split([':', '=']).next().unwrap_or_default() {
-            "-XX" => previous == "settings=" && path.ends_with(".jfc"),
+    flag.split_inclusive([':', '=', ',']).map(move |part| {
+        let is_path = match name {
+            "-XX" => inputs.contains(&previous) && (previous != "settings=" || part.contains(".jfc")),
             "-javaagent" | "-agentpath" => previous.starts_with('-'),
-            _ => !previous.is_empty() && !part.ends_with('='),
+            "--patch-module" | "--module-path" | "-Djava.library.path" => {
+                !previous.is_empty() && !part.ends_with('=')
+            }
+            _ => name.starts_with("-Xbootclasspath") && !previous.is_empty(),
         };
         previous = part;
-        let full = directory.join(path);
-        if is_path && !path.is_empty() && full.exists() {
-            format!("{}{}", full.display(), &part[path.len()..])
-        } else {
-            part.to_owned()
-        }
-    });
-    parts.collect()
+        (part, Some(part.trim_end_matches([':', '=', ','])).filter(|path| is_path && !path.is_empty()))
+    })
+}
+
+/// The files and directories of this machine that the options name, and that a worker would need.
+pub fn named_files(options: &JtregOptions) -> impl Iterator<Item = &str> {
+    let names = OPTIONS
+        .iter()
+        .filter(|(.., meaning)| matches!(meaning, Meaning::PassedPaths))
+        .map(|(names, ..)| names[0]);
+    let of_options = names.flat_map(|name| options.values(name)).flat_map(|paths| paths.split(':'));
+    let of_flags = options
+        .flags()
+        .chain(&options.launcher_options)
+        .flat_map(|flag| flag_parts(flag).filter_map(|(_, path)| path));
+    let image = options.values("-e").filter_map(|variable| variable.strip_prefix("TEST_IMAGE_DIR="));
+    of_options.chain(of_flags).chain(image).filter(|path| path.starts_with('/') && Path::new(path).exists())
 }
 
 /// Unlike jtreg, this takes `#` as a comment only at the start of a word, so `Test.java#id0` is one test.
@@ -334,8 +375,6 @@ pub fn travelling_variables(
 ) -> BTreeMap<String, String> {
     let named: Vec<&str> = options.values("-e").flat_map(|list| list.split(',')).map(str::trim).collect();
     let travels = |name: &str| match name {
-        // Its value would give the tests the keys to the farm.
-        "JTFARM_TOKEN" => false,
         _ if named.contains(&name) => true,
         _ if is_session_variable(name) => with_session,
         _ => {
@@ -411,9 +450,8 @@ mod tests {
 
     #[test]
     fn only_jtregs_variables_travel() {
-        let options = parse_in(Path::new("/"), "-e:MINE,JTFARM_TOKEN").unwrap().options;
-        let all =
-            ["HOME", "SECRET", "MINE", "LANG", "JTFARM_TOKEN"].map(|name| (name.to_owned(), String::new()));
+        let options = parse_in(Path::new("/"), "-e:MINE").unwrap().options;
+        let all = ["HOME", "SECRET", "MINE", "LANG"].map(|name| (name.to_owned(), String::new()));
         assert_eq!(
             travelling_variables(&options, all.clone(), true).into_keys().collect_vec(),
             ["HOME", "LANG", "MINE"]

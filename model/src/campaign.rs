@@ -47,7 +47,20 @@ pub struct StopRule {
     pub max_failures: Option<u32>,
 }
 
+#[derive(Debug, thiserror::Error)]
+#[error("runs, duration and failures must be above zero, and runs at most {MAX_RUNS}")]
+pub struct InvalidStopRule;
+
 impl StopRule {
+    pub fn validate(&self) -> Result<(), InvalidStopRule> {
+        let bad_runs = self.runs.is_some_and(|runs| !(1..=MAX_RUNS).contains(&runs));
+        if bad_runs || self.max_failures == Some(0) || self.duration == Some(Duration::ZERO) {
+            Err(InvalidStopRule)
+        } else {
+            Ok(())
+        }
+    }
+
     pub fn runs_per_cell(&self) -> u32 {
         match (self.runs, self.duration, self.max_failures) {
             (Some(runs), ..) => runs.min(MAX_RUNS),

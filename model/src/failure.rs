@@ -62,6 +62,23 @@ pub struct Artifact {
     pub dropped: Option<String>,
 }
 
+impl Artifact {
+    pub fn is_recording(&self) -> bool {
+        self.name.ends_with(".jfr")
+    }
+
+    /// `core`, `core.1234`, or OpenJ9's `core.DATE.dmp`.
+    pub fn is_core(&self) -> bool {
+        let name = self.name.rsplit('/').next().unwrap_or_default();
+        name == "core"
+            || name.strip_prefix("core.").is_some_and(|rest| rest.starts_with(|it: char| it.is_ascii_digit()))
+    }
+
+    pub fn leave_out(&mut self, why: &str) {
+        (self.digest, self.dropped) = (None, Some(why.to_owned()));
+    }
+}
+
 /// What a worker knows of a run that did not simply pass or skip.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Evidence {

@@ -2,6 +2,7 @@
 //!
 //! This crate does no I/O and knows neither the wire format nor the runtime.
 
+mod access;
 mod campaign;
 mod failure;
 mod ids;
@@ -14,6 +15,7 @@ pub mod stats;
 pub mod text;
 mod worker;
 
+pub use access::*;
 pub use campaign::*;
 pub use failure::*;
 pub use ids::*;

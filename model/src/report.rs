@@ -90,6 +90,17 @@ pub struct Occurrences {
     pub count: u64,
 }
 
+/// A failure as it is shown to people.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct FailureReport {
+    #[serde(flatten)]
+    pub label: CellLabel,
+    #[serde(flatten)]
+    pub failure: crate::Failure,
+    /// False if it is superseded, a host fault, or a replayed run that was set aside.
+    pub counted: bool,
+}
+
 /// All that is kept of a run that passed.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct RunRecord {

@@ -5,6 +5,8 @@ use strum::{Display, EnumString, VariantArray};
 
 use crate::{Digest, Tally};
 
+pub const MAX_SLOTS: u32 = 4096;
+
 /// The architecture of a JDK, which need not be its host's.
 #[derive(
     Clone,
@@ -41,6 +43,8 @@ pub struct Machine {
     pub name: String,
     pub platforms: Vec<Platform>,
     pub slots: u32,
+    /// How many a campaign gets if it asks for more.
+    pub most_slots: u32,
     pub cores: u32,
     pub memory_bytes: u64,
     pub cpu_features: Vec<String>,
@@ -49,6 +53,10 @@ pub struct Machine {
 }
 
 impl Machine {
+    pub fn slots_for(&self, asked: Option<u32>) -> u32 {
+        asked.map_or(self.slots, |asked| asked.clamp(1, self.most_slots.max(self.slots)))
+    }
+
     /// The same for machines on which `@requires` can be expected to come out the same.
     pub fn kind(&self) -> String {
         let traits = (

@@ -250,7 +250,7 @@ impl LiveCampaign {
     }
 
     pub fn slots_on(&self, machine: &Machine) -> u32 {
-        self.campaign.settings.slots.map_or(machine.slots, |limit| limit.clamp(1, machine.slots))
+        machine.slots_for(self.campaign.settings.slots)
     }
 
     pub fn serves(&self, key: &QueueKey, kind: &str, platforms: &[Platform]) -> bool {

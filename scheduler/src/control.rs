@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::time::{Duration, SystemTime};
 
 use jtfarm_model::{
-    Campaign, CampaignId, CampaignState, Change, InvalidPlan, MAX_RUNS, Progress, SavedCampaign, StopRule,
-    Submission,
+    Campaign, CampaignId, CampaignState, Change, InvalidPlan, InvalidStopRule, MAX_RUNS, Progress,
+    SavedCampaign, StopRule, Submission,
 };
 use regex::Regex;
 
@@ -33,23 +33,14 @@ pub enum Refusal {
     Plan(#[from] InvalidPlan),
     #[error("the pattern to match is no regular expression: {0}")]
     Aim(#[from] regex::Error),
-    #[error("runs, duration and failures must be above zero, and runs at most {MAX_RUNS}")]
-    StopRule,
+    #[error(transparent)]
+    StopRule(#[from] InvalidStopRule),
     #[error("the campaign was cancelled, and cannot go on")]
     Cancelled,
     #[error("the campaign is already {0}")]
     Over(CampaignState),
     #[error("there is no such campaign")]
     Unknown,
-}
-
-fn check(stop: StopRule) -> Result<(), Refusal> {
-    let bad_runs = stop.runs.is_some_and(|runs| !(1..=MAX_RUNS).contains(&runs));
-    if bad_runs || stop.max_failures == Some(0) || stop.duration == Some(Duration::ZERO) {
-        Err(Refusal::StopRule)
-    } else {
-        Ok(())
-    }
 }
 
 impl Scheduler {
@@ -63,7 +54,7 @@ impl Scheduler {
     ) -> Result<(), Refusal> {
         let Submission { settings, plan } = submission;
         plan.validate()?;
-        check(settings.stop)?;
+        settings.stop.validate()?;
         settings.aim.as_deref().map(Regex::new).transpose()?;
         let campaign = Campaign {
             id,
@@ -103,7 +94,7 @@ impl Scheduler {
             Control::Cancel => CampaignState::Cancelled,
             Control::Extend { .. } if state == CampaignState::Cancelled => return Err(Refusal::Cancelled),
             Control::Extend { more, tethered } => {
-                check(more)?;
+                more.validate()?;
                 extend(live, more);
                 if state == CampaignState::Running {
                     state

@@ -1,0 +1,90 @@
+//! Cheap fingerprints of files that are used where they are.
+//!
+//! A stamp takes in each file's change time, which no edit can preserve, so it differs whenever
+//! the content does. Unlike a hash it costs no reading.
+
+use std::fs::Metadata;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+
+use walkdir::{DirEntry, WalkDir};
+
+/// The parts of a JDK that a rebuild changes. `modules` is an exploded build's.
+pub fn of_jdk(home: &Path) -> String {
+    of_files(["bin", "lib", "conf", "jre", "modules", "release"].map(|part| home.join(part)), |_| true)
+}
+
+/// The files that compiled classes and recorded commands depend on. A test reads its data files
+/// afresh in every run, and a log that lands among the sources is of no account.
+pub fn of_sources<P: AsRef<Path>>(roots: impl IntoIterator<Item = P>) -> String {
+    let extensions = ["java", "jasm", "jcod", "jar", "class", "policy", "properties", "ROOT"];
+    of_files(roots, |path| {
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        name.contains("policy")
+            || path.extension().is_some_and(|extension| extensions.iter().any(|it| extension == *it))
+    })
+}
+
+pub fn of_files<P: AsRef<Path>>(
+    roots: impl IntoIterator<Item = P>,
+    matters: impl Fn(&Path) -> bool,
+) -> String {
+    // A sum, so that the order of the walk makes no difference.
+    let mut sum = 0_u128;
+    for root in roots {
+        let entries = WalkDir::new(root)
+            .follow_links(true)
+            .into_iter()
+            .filter_entry(|entry| !is_clutter(entry))
+            .flatten();
+        for entry in entries.filter(|entry| entry.file_type().is_file() && matters(entry.path())) {
+            let mut hasher = blake3::Hasher::new();
+            hasher.update(entry.path().as_os_str().as_bytes());
+            for number in entry.metadata().map(|metadata| identity(&metadata)).unwrap_or_default() {
+                hasher.update(&number.to_le_bytes());
+            }
+            let mut bytes = [0; 16];
+            hasher.finalize_xof().fill(&mut bytes);
+            sum = sum.wrapping_add(u128::from_le_bytes(bytes));
+        }
+    }
+    format!("{sum:032x}")
+}
+
+pub(crate) type Identity = [i64; 6];
+
+pub(crate) fn identity(metadata: &Metadata) -> Identity {
+    let (inode, size) = (metadata.ino().cast_signed(), metadata.len().cast_signed());
+    [inode, size, metadata.mtime(), metadata.mtime_nsec(), metadata.ctime(), metadata.ctime_nsec()]
+}
+
+fn is_clutter(entry: &DirEntry) -> bool {
+    entry.depth() > 0 && entry.file_name().to_str().is_some_and(is_clutter_name)
+}
+
+/// Version control and jtreg's own output.
+pub(crate) fn is_clutter_name(name: &str) -> bool {
+    matches!(name, ".git" | ".hg" | ".svn" | "JTwork" | "JTreport")
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs::{self, File};
+
+    use super::*;
+
+    #[test]
+    fn an_edit_shows_even_with_the_old_size_and_time_but_a_log_does_not() {
+        let directory = tempfile::tempdir().unwrap();
+        let file = directory.path().join("A.java");
+        fs::write(&file, "one").unwrap();
+        let (before, modified) = (of_sources([&directory]), file.metadata().unwrap().modified().unwrap());
+        fs::write(directory.path().join("out.log"), "").unwrap();
+        assert_eq!(of_sources([&directory]), before);
+        std::thread::sleep(std::time::Duration::from_millis(20));
+        fs::write(&file, "two").unwrap();
+        File::options().write(true).open(&file).unwrap().set_modified(modified).unwrap();
+        assert_ne!(of_sources([&directory]), before);
+    }
+}

@@ -1,0 +1,100 @@
+//! Starting a campaign, and going on with one.
+
+use std::path::Path;
+
+use anyhow::{Result, bail, ensure};
+use jtfarm_bundle::stamp;
+use jtfarm_model::text::counted;
+use jtfarm_model::{Campaign, Plan, StopRule};
+use jtfarm_proto::v1::control_request::Action;
+use jtfarm_proto::{Wire, from_wire, v1};
+
+use super::follow::{Interrupts, conduct};
+use crate::arguments::{Common, RunArguments};
+use crate::farm::{Farm, refer};
+use crate::plan::{self, Planned, sending};
+use crate::{Exit, view};
+
+pub async fn run(arguments: &RunArguments, common: &Common) -> Result<Exit> {
+    let Planned { mut submission, extra_files } = plan::plan(arguments, common.remote().is_some())?;
+    if arguments.dry_run {
+        view::cells::print(&submission, common.json)?;
+        return Ok(Exit::Success);
+    }
+    let mut builds = submission.plan.builds.iter().filter(|_| common.remote().is_none());
+    if let Some(build) = builds.find(|build| !jtfarm_worker::machine::can_start(build.platform)) {
+        bail!(
+            "{} is a JDK for {}, which this machine cannot start; use --coordinator, or choose with --platform",
+            build.jdk,
+            build.platform
+        );
+    }
+    let farm = Farm::open(common).await?;
+    if !farm.is_local() {
+        sending::send_files(&farm, &mut submission.plan, &extra_files).await?;
+    }
+    let interrupts = Interrupts::catch()?;
+    let campaign: Campaign = from_wire(
+        farm.connection.campaigns().submit(Wire::<v1::Submission>::into_wire(submission)).await?.into_inner(),
+    )?;
+    proceed(&farm, &campaign, arguments.detach, interrupts, common.json).await
+}
+
+pub async fn extend(farm: &Farm, reference: &str, more: StopRule, detach: bool, json: bool) -> Result<Exit> {
+    let id = farm.campaign(reference).await?.id.to_string();
+    if farm.is_local() {
+        check_unchanged(&from_wire(farm.connection.campaigns().get_plan(refer(&id)).await?.into_inner())?)?;
+    }
+    let interrupts = Interrupts::catch()?;
+    let extension = v1::Extension { more: more.into_wire(), tethered: farm.is_local() && !detach };
+    let campaign = farm.control(&id, Action::Extend(extension)).await?;
+    proceed(farm, &campaign, detach, interrupts, json).await
+}
+
+/// The local farm uses files where they are, and runs on other files are another experiment.
+fn check_unchanged(plan: &Plan) -> Result<()> {
+    for build in &plan.builds {
+        ensure!(
+            stamp::of_jdk(Path::new(&build.jdk)) == build.stamp,
+            "the JDK {} has changed since this campaign ran; start a new one",
+            build.jdk
+        );
+    }
+    for suite in &plan.suites {
+        ensure!(
+            plan::suite_stamp(suite) == suite.stamp,
+            "the sources of {} have changed since this campaign ran; start a new one",
+            suite.root
+        );
+    }
+    Ok(())
+}
+
+async fn proceed(
+    farm: &Farm,
+    campaign: &Campaign,
+    detach: bool,
+    interrupts: Interrupts,
+    json: bool,
+) -> Result<Exit> {
+    let runs = campaign
+        .progress
+        .remaining
+        .map(|runs| format!(", {} to do", counted(runs, "run")))
+        .unwrap_or_default();
+    view::note(&format!(
+        "Campaign {}: {}{runs}",
+        campaign.id.short(),
+        counted(campaign.progress.cells.into(), "cell")
+    ));
+    if !detach {
+        return conduct(farm, campaign, interrupts, json).await;
+    }
+    campaign.progress.notices.iter().for_each(|notice| view::note(notice));
+    if json {
+        view::print_json(&view::campaigns::Summary::of(campaign))?
+    } else {
+        view::print(&campaign.id.to_string())?
+    }
+    Ok(Exit::Success)
+}

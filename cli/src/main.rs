@@ -1,0 +1,72 @@
+//! The one binary: client, local farm, coordinator and worker.
+
+mod arguments;
+mod commands;
+mod farm;
+mod plan;
+mod view;
+
+use std::process::ExitCode;
+
+use jtfarm_model::text::printable;
+use tonic::Code;
+
+/// The exit statuses that scripts depend on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Exit {
+    Success = 0,
+    Failures = 1,
+    BadInput = 2,
+    /// Nothing ran, not all ran, or the farm failed.
+    Inconclusive = 3,
+    Interrupted = 130,
+}
+
+/// An error that is the farm's and not the user's.
+#[derive(Debug)]
+pub struct FarmFailed(pub String);
+
+impl std::fmt::Display for FarmFailed {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for FarmFailed {}
+
+fn main() -> ExitCode {
+    if std::env::args_os().nth(1).is_some_and(|argument| argument == jtfarm_worker::keeper::ARGUMENT) {
+        return jtfarm_worker::keeper::main().map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
+    }
+    let run = || {
+        let arguments = arguments::parse();
+        let runtime = tokio::runtime::Runtime::new()?;
+        let exit = runtime.block_on(commands::execute(arguments));
+        runtime.shutdown_background();
+        exit
+    };
+    ExitCode::from(run().unwrap_or_else(|error| explain(&error)) as u8)
+}
+
+fn explain(error: &anyhow::Error) -> Exit {
+    let (message, exit) = match error.downcast_ref::<tonic::Status>() {
+        Some(status) => {
+            let users = [
+                Code::InvalidArgument,
+                Code::NotFound,
+                Code::PermissionDenied,
+                Code::Unauthenticated,
+                Code::FailedPrecondition,
+            ];
+            (
+                jtfarm_proto::describe(status),
+                if users.contains(&status.code()) { Exit::BadInput } else { Exit::Inconclusive },
+            )
+        }
+        None => {
+            (format!("{error:#}"), if error.is::<FarmFailed>() { Exit::Inconclusive } else { Exit::BadInput })
+        }
+    };
+    view::note(&format!("error: {}", itertools::join(message.lines().map(printable), "\n")));
+    exit
+}

@@ -1,0 +1,194 @@
+//! From the command line and the campaign file to a submission. Nothing here starts a JVM.
+
+mod axes;
+mod builds;
+mod file;
+mod matrix;
+pub mod sending;
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use jtfarm_jtreg::command_line::CommandLine;
+use jtfarm_jtreg::install::default_jdk;
+use jtfarm_model::{MAX_SLOTS, Settings, StopRule, Submission};
+
+use self::axes::{Axes, Exclusion, UNNAMED};
+use self::builds::{named, resolve};
+use self::file::{BuildEntry, CampaignFile};
+use self::matrix::Matrix;
+pub use self::matrix::suite_stamp;
+use crate::arguments::{RunArguments, run_options};
+
+const WAIT_FOR_WORKERS: Duration = Duration::from_secs(600);
+
+pub struct Planned {
+    pub submission: Submission,
+    /// What a remote farm needs besides the builds and suites.
+    pub extra_files: Vec<PathBuf>,
+}
+
+pub fn plan(arguments: &RunArguments, is_remote: bool) -> Result<Planned> {
+    let here = std::env::current_dir().context("cannot find the current directory")?;
+    let file = match &arguments.file {
+        Some(path) => CampaignFile::read(path)?,
+        None => CampaignFile::default(),
+    };
+    let settings = settings(arguments, &file, is_remote)?;
+    let command_line = command_line(arguments, &file, &here)?;
+    ensure!(
+        !command_line.tests.is_empty(),
+        "no test is named; give files, directories or groups, as you would to jtreg"
+    );
+
+    let matrix = &arguments.matrix;
+    let platforms = if matrix.platform.is_empty() { &file.platforms } else { &matrix.platform };
+    let jtreg = matrix.jtreg.clone().or(file.jtreg.as_ref().map(|path| resolve(&file.directory, path)));
+    let entries = build_entries(arguments, &file, &command_line, &here)?;
+    let named_here = !arguments.jtreg_arguments.is_empty() && command_line.tests != file.tests.0;
+    let matrix = Matrix {
+        candidates: builds::candidates(&entries, platforms, jtreg.as_deref())?,
+        axes: axes(arguments, &file, &here)?,
+        exclusions: file.exclude.iter().map(Exclusion::parse).collect::<Result<_>>()?,
+        checks_exclusions: !named_here
+            && matrix.jdk.len()
+                + matrix.build.len()
+                + matrix.platform.len()
+                + matrix.axis.len()
+                + matrix.flags.len()
+                == 0,
+        test_directory: command_line.base.clone().unwrap_or(if named_here {
+            here.clone()
+        } else {
+            file.directory.clone()
+        }),
+        preset: matrix.preset.or(file.preset),
+        slots: settings.slots.unwrap_or_else(jtfarm_worker::machine::default_slots),
+        command_line,
+        is_remote,
+    };
+    let plan = matrix.expand()?;
+    let sent = arguments
+        .farm
+        .send
+        .iter()
+        .map(|path| resolve(&here, path))
+        .chain(file.send.iter().map(|path| resolve(&file.directory, path)));
+    Ok(Planned { submission: Submission { settings, plan }, extra_files: sent.collect() })
+}
+
+fn settings(arguments: &RunArguments, file: &CampaignFile, is_remote: bool) -> Result<Settings> {
+    let (stop, farm) = (arguments.stop.rule(), &arguments.farm);
+    let either = |typed: &Vec<String>, written: &Vec<String>| {
+        if typed.is_empty() { written.clone() } else { typed.clone() }
+    };
+    let settings = Settings {
+        name: arguments.name.clone().or(file.name.clone()).unwrap_or_default(),
+        stop: StopRule {
+            runs: stop.runs.or(file.runs),
+            duration: stop.duration.or(file.duration),
+            max_failures: stop.max_failures.or(file.max_failures),
+        },
+        aim: arguments.aim.clone().or(file.aim.clone()),
+        no_replay: arguments.no_replay || file.no_replay,
+        priority: farm.priority.or(file.priority).unwrap_or(0),
+        slots: arguments.slots.or(file.slots),
+        // A file that is written for a shared farm can be tried on the local one.
+        workers: if is_remote { either(&farm.worker, &file.workers.0) } else { Vec::new() },
+        labels: if is_remote { either(&farm.label, &file.labels.0) } else { Vec::new() },
+        wait_for_workers: farm.wait_for_workers.or(file.wait_for_workers).unwrap_or(if is_remote {
+            WAIT_FOR_WORKERS
+        } else {
+            Duration::ZERO
+        }),
+        tethered: !is_remote && !arguments.detach,
+    };
+    ensure!(
+        is_remote || farm.worker.len() + farm.label.len() == 0,
+        "--worker and --label pick workers of a shared farm; name it with --coordinator"
+    );
+    ensure!(
+        settings.slots.is_none_or(|slots| (1..=MAX_SLOTS).contains(&slots)),
+        "`slots` must be from 1 to {MAX_SLOTS}"
+    );
+    settings.stop.validate()?;
+    settings
+        .aim
+        .as_deref()
+        .map(regex::Regex::new)
+        .transpose()
+        .context("--match needs a regular expression")?;
+    Ok(settings)
+}
+
+/// The file's options come first, so that those on the command line override them.
+fn command_line(arguments: &RunArguments, file: &CampaignFile, here: &Path) -> Result<CommandLine> {
+    let lists = file
+        .problem_lists
+        .0
+        .iter()
+        .map(|list| format!("-exclude:{}", resolve(&file.directory, list).display()));
+    let written: Vec<String> = file.jtreg_options.0.iter().cloned().chain(lists).collect();
+    let mut written = CommandLine::parse(&written, &file.directory, &[])?;
+    written.tests.extend(file.tests.0.iter().cloned());
+    Ok(written.followed_by(CommandLine::parse(&arguments.jtreg_arguments, here, &run_options())?))
+}
+
+fn build_entries(
+    arguments: &RunArguments,
+    file: &CampaignFile,
+    command_line: &CommandLine,
+    here: &Path,
+) -> Result<Vec<(BuildEntry, PathBuf)>> {
+    let jdk = |text: &String| {
+        let (name, path) = named(text);
+        BuildEntry { name, jdk: Some(path.to_owned()), ..BuildEntry::default() }
+    };
+    let directory = |text: &String| {
+        let (name, path) = named(text);
+        BuildEntry { name, dir: Some(path.into()), ..BuildEntry::default() }
+    };
+    let typed = arguments.matrix.jdk.iter().map(jdk).chain(arguments.matrix.build.iter().map(directory));
+    let mut entries: Vec<_> = typed.map(|entry| (entry, here.to_owned())).collect();
+    if entries.is_empty() {
+        entries.extend(
+            file.jdk
+                .0
+                .iter()
+                .map(jdk)
+                .chain(file.builds.iter().cloned())
+                .map(|entry| (entry, file.directory.clone())),
+        );
+    }
+    if entries.is_empty() {
+        let home = command_line.jdk.clone().map_or_else(default_jdk, Ok)?;
+        entries
+            .push((BuildEntry { jdk: Some(builds::text(&home)?), ..BuildEntry::default() }, here.to_owned()));
+    }
+    Ok(entries)
+}
+
+fn axes(arguments: &RunArguments, file: &CampaignFile, here: &Path) -> Result<Axes> {
+    let (mut typed, mut written) = (Axes::default(), Axes::default());
+    arguments.matrix.flags.iter().try_for_each(|flags| typed.add(UNNAMED, flags, here))?;
+    for axis in &arguments.matrix.axis {
+        let named = axis.split_once('=').filter(|(name, _)| !name.is_empty() && !name.starts_with('-'));
+        let (name, flags) =
+            named.with_context(|| format!("`--axis {axis}` has no name; write it as --axis NAME='FLAGS'"))?;
+        typed.add(name, flags, here)?;
+    }
+    file.flags.0.iter().try_for_each(|flags| written.add(UNNAMED, flags, &file.directory))?;
+    for (name, values) in &file.axes {
+        let mend = || {
+            format!(
+                "in `[axes]`; a setting of the campaign must stand above that heading, and `{name}` is read as an axis"
+            )
+        };
+        axes::strings(name, values)
+            .and_then(|values| values.iter().try_for_each(|flags| written.add(name, flags, &file.directory)))
+            .with_context(mend)?;
+    }
+    typed.fill_from(written);
+    Ok(typed)
+}

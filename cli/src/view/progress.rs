@@ -1,0 +1,113 @@
+//! A campaign's progress on stderr: a bar on a terminal, and plain lines anywhere else.
+
+use std::collections::HashMap;
+use std::time::{Duration, Instant};
+
+use indicatif::{ProgressBar, ProgressStyle};
+use jtfarm_model::text::{counted, printable};
+use jtfarm_model::{Campaign, FailureReport};
+
+/// Later failures of a signature only move the count.
+const LINES_PER_SIGNATURE: u32 = 5;
+const LINE_INTERVAL: Duration = Duration::from_secs(10);
+
+pub struct Progress {
+    bar: ProgressBar,
+    began: Instant,
+    /// When the first run was seen to end, and how many there were then. The start-up before it is no guide.
+    first_result: Option<(Instant, u64)>,
+    runs_before: u64,
+    last_line: Instant,
+    shown: HashMap<String, u32>,
+    notices: Vec<String>,
+}
+
+impl Progress {
+    pub fn new(campaign: &Campaign) -> Self {
+        let style =
+            ProgressStyle::with_template("{spinner} [{bar:24}] {wide_msg}").expect("the template is valid");
+        let bar = ProgressBar::new(1000).with_style(style.progress_chars("=> "));
+        bar.enable_steady_tick(Duration::from_millis(250));
+        let (now, runs_before) = (Instant::now(), campaign.progress.tally.runs());
+        Self {
+            bar,
+            began: now,
+            first_result: None,
+            runs_before,
+            last_line: now,
+            shown: HashMap::new(),
+            notices: Vec::new(),
+        }
+    }
+
+    pub fn update(&mut self, campaign: &Campaign, failures: &[FailureReport]) {
+        for report in failures {
+            let shown = self.shown.entry(report.failure.evidence.signature.id.clone()).or_default();
+            *shown += 1;
+            let end = match *shown {
+                ..LINES_PER_SIGNATURE => "",
+                LINES_PER_SIGNATURE => " (more of these are only counted)",
+                _ => continue,
+            };
+            self.say(&format!("{}{end}", super::failures::line(report)));
+        }
+        self.show_notices(&campaign.progress.notices);
+
+        let (tally, stop) = (campaign.progress.tally, campaign.settings.stop);
+        let done = tally.runs();
+        if done > self.runs_before {
+            self.first_result.get_or_insert((Instant::now(), done));
+        }
+        let rate = match self.first_result {
+            Some((since, runs)) if done > runs && since.elapsed() > Duration::from_secs(1) => {
+                (done - runs) as f64 / since.elapsed().as_secs_f64()
+            }
+            _ => done.saturating_sub(self.runs_before) as f64 / self.began.elapsed().as_secs_f64(),
+        };
+        let by_runs =
+            campaign.progress.remaining.and_then(|runs| Duration::try_from_secs_f64(runs as f64 / rate).ok());
+        let left = by_runs
+            .into_iter()
+            .chain(stop.duration.map(|limit| limit.saturating_sub(campaign.elapsed)))
+            .min();
+        let of_runs = campaign
+            .progress
+            .remaining
+            .map_or(0.0, |remaining| done as f64 / (done + remaining).max(1) as f64);
+        let of_time = stop.duration.map_or(0.0, |limit| campaign.elapsed.div_duration_f64(limit));
+
+        let runs = campaign
+            .progress
+            .remaining
+            .map_or_else(|| counted(done, "run"), |remaining| format!("{done}/{} runs", done + remaining));
+        let speed =
+            if rate >= 1.0 { format!("{rate:.1} runs/s") } else { format!("{:.1} runs/min", rate * 60.0) };
+        let left = left.map(|left| format!(", {} left", super::duration(left))).unwrap_or_default();
+        let message = format!("{runs}, {}, {speed}{left}", counted(tally.failures(), "failure"));
+        if self.bar.is_hidden() && self.last_line.elapsed() >= LINE_INTERVAL {
+            self.last_line = Instant::now();
+            super::note(&message);
+        }
+        self.bar.set_position((of_runs.max(of_time) * 1000.0) as u64);
+        self.bar.set_message(message);
+    }
+
+    /// Each is shown once for as long as it holds.
+    pub fn show_notices(&mut self, notices: &[String]) {
+        notices
+            .iter()
+            .filter(|notice| !self.notices.contains(notice))
+            .for_each(|notice| self.say(&printable(notice)));
+        self.notices = notices.to_vec();
+    }
+
+    fn say(&self, line: &str) {
+        self.bar.suspend(|| super::note(line));
+    }
+}
+
+impl Drop for Progress {
+    fn drop(&mut self) {
+        self.bar.finish_and_clear();
+    }
+}

@@ -1,0 +1,223 @@
+//! A campaign's report.
+
+use std::cmp::Reverse;
+use std::fmt::Write;
+
+use anyhow::Result;
+use itertools::Itertools;
+use jtfarm_model::text::{counted, printable};
+use jtfarm_model::{CampaignState, CellReport, Report, SignatureReport};
+use serde::Serialize;
+
+use super::campaigns::Summary;
+use super::cells::{Naming, reason};
+use super::table::Table;
+
+/// A larger matrix shows only the cells that need attention, and this many of those.
+const MOST_ROWS: usize = 40;
+const MOST_PER_REASON: usize = 5;
+const MOST_SIGNATURES: usize = 20;
+
+pub fn print(report: &Report, all: bool, json: bool) -> Result<()> {
+    #[derive(Serialize)]
+    struct Json<'a> {
+        #[serde(flatten)]
+        summary: Summary<'a>,
+        cells: &'a [CellReport],
+        signatures: &'a [SignatureReport],
+        findings: Vec<String>,
+    }
+    let naming = Naming::of(report.cells.iter().map(|cell| &cell.label));
+    let findings = super::workers::standing_out(report);
+    if json {
+        return super::print_json(&Json {
+            summary: Summary::of(&report.campaign),
+            cells: &report.cells,
+            signatures: &report.signatures,
+            findings,
+        });
+    }
+    let limit = |most: usize| if all { usize::MAX } else { most };
+    let sections = [
+        format!("{}\n{}", headline(report), naming.heading()),
+        cells(report, &naming, limit(MOST_ROWS)),
+        not_run(report, &naming, limit(MOST_PER_REASON)),
+        not_replayed(report, &naming, limit(MOST_PER_REASON)),
+        findings.iter().map(|finding| format!("{}\n", printable(finding))).collect(),
+        signatures(report, limit(MOST_SIGNATURES)),
+        next_step(report),
+    ];
+    super::print(&sections.iter().filter(|section| !section.is_empty()).join("\n"))
+}
+
+fn headline(report: &Report) -> String {
+    let campaign = &report.campaign;
+    let name = Some(&campaign.settings.name)
+        .filter(|name| !name.is_empty())
+        .map(|name| format!(" ({})", printable(name)));
+    let replayed: u64 = report.cells.iter().map(|cell| cell.replayed).sum();
+    let tally = campaign.progress.tally;
+    format!(
+        "Campaign {}{} {}: {} in {}, {}, {replayed} replayed",
+        campaign.id.short(),
+        name.unwrap_or_default(),
+        campaign.state,
+        counted(tally.runs(), "run"),
+        super::duration(campaign.elapsed),
+        counted(tally.failures(), "failure"),
+    )
+}
+
+fn cells(report: &Report, naming: &Naming, limit: usize) -> String {
+    let mut ran =
+        report.cells.iter().filter(|cell| cell.tally.runs() + cell.tally.host_faults > 0).collect_vec();
+    let total = ran.len();
+    if total > limit {
+        ran.retain(|cell| cell.tally.failures() + cell.tally.host_faults > 0);
+        ran.sort_by_key(|cell| Reverse(cell.tally.failures() * 1_000_000 / cell.tally.trials().max(1)));
+    }
+    let headings = [
+        "test",
+        "jdk",
+        "platform",
+        "flags",
+        "failures (95% interval)",
+        "passed",
+        "failed",
+        "crashed",
+        "timed out",
+        "skipped",
+        "host faults",
+    ];
+    let mut table = Table::new(headings);
+    for CellReport { label, tally, rate, .. } in ran.iter().take(limit) {
+        let [test, jdk, platform, flags] = naming.columns(label);
+        let rate = rate.map_or_else(|| "no verdicts".to_owned(), |rate| rate.describe((*tally).into()));
+        let counts =
+            [tally.passed, tally.failed, tally.crashed, tally.timed_out, tally.skipped, tally.host_faults];
+        let [passed, failed, crashed, timed_out, skipped, faults] =
+            counts.map(|count| if count == 0 { String::new() } else { count.to_string() });
+        table.row([test, jdk, platform, flags, rate, passed, failed, crashed, timed_out, skipped, faults]);
+    }
+    let mut text = if ran.is_empty() { String::new() } else { table.render("  ") };
+    if total > limit {
+        let (more, quiet) = (ran.len().saturating_sub(limit), (total - ran.len()) as u64);
+        let more = if more > 0 { format!("{more} more cells have failures, and ") } else { String::new() };
+        let skipped =
+            report.cells.iter().filter(|cell| cell.tally.skipped > 0 && cell.tally.trials() == 0).count();
+        let skipped = if skipped > 0 { format!(" ({skipped} of them only skipped)") } else { String::new() };
+        let _ = writeln!(
+            text,
+            "  {more}{} had no failure{skipped}; --all shows every cell.",
+            counted(quiet, "cell")
+        );
+    }
+    text
+}
+
+/// Lists cells under a heading, a few for each kind of reason.
+fn grouped<'a, K: Ord + std::hash::Hash>(
+    heading: &str,
+    entries: impl Iterator<Item = (K, &'a CellReport, String)>,
+    naming: &Naming,
+    limit: usize,
+) -> String {
+    let groups = entries.map(|(kind, cell, why)| (kind, (cell, why))).into_group_map();
+    let total: usize = groups.values().map(Vec::len).sum();
+    let mut text =
+        if total == 0 { String::new() } else { format!("{heading} ({})\n", counted(total as u64, "cell")) };
+    for (_, cells) in groups.iter().sorted_by_key(|(kind, _)| *kind) {
+        for (cell, why) in cells.iter().take(limit) {
+            let _ = writeln!(text, "  {}: {}", naming.name(&cell.label), printable(why));
+        }
+        if cells.len() > limit {
+            let _ = writeln!(text, "  and {} more like these", cells.len() - limit);
+        }
+    }
+    text
+}
+
+fn not_run(report: &Report, naming: &Naming, limit: usize) -> String {
+    let entries = |has_runs: bool| {
+        let cells = report.cells.iter().filter(move |cell| (cell.tally.runs() > 0) == has_runs);
+        cells.filter_map(|cell| cell.not_run.as_ref().map(|not_run| (not_run.kind, cell, reason(not_run))))
+    };
+    grouped("Not run", entries(false), naming, limit)
+        + &grouped("Stopped early", entries(true), naming, limit)
+}
+
+fn not_replayed(report: &Report, naming: &Naming, limit: usize) -> String {
+    let set_aside = report.cells.iter().filter_map(|cell| {
+        let tally = cell.set_aside?;
+        Some((
+            (),
+            cell,
+            format!(
+                "{} of {} replayed runs failed, unlike jtreg's; they were done again",
+                tally.failures(),
+                tally.trials()
+            ),
+        ))
+    });
+    // With one run a cell there is nothing to replay.
+    let repeated = report.cells.iter().filter(|cell| {
+        cell.tally.runs() > 1 && cell.set_aside.is_none() && !report.campaign.settings.no_replay
+    });
+    let slow = repeated.filter_map(|cell| cell.not_replayable.as_ref().map(|why| (why, cell, why.clone())));
+    grouped("Replays set aside", set_aside, naming, limit)
+        + &grouped("Run under jtreg, not replayed", slow, naming, limit)
+}
+
+fn signatures(report: &Report, limit: usize) -> String {
+    if report.signatures.is_empty() {
+        return String::new();
+    }
+    let mut table = Table::new(["runs", "signature", "example run", "cause"]);
+    for SignatureReport { signature, count, uncounted, example_run, .. } in
+        report.signatures.iter().take(limit)
+    {
+        let runs =
+            if *uncounted > 0 { format!("{count} (+{uncounted} not counted)") } else { count.to_string() };
+        table.row([
+            runs,
+            signature.id.clone(),
+            example_run.to_string()[..13].to_owned(),
+            signature.title.clone(),
+        ]);
+    }
+    let more = report.signatures.len().saturating_sub(limit);
+    format!(
+        "Causes\n{}{}",
+        table.render("  "),
+        if more > 0 { format!("  and {more} more\n") } else { String::new() }
+    )
+}
+
+fn next_step(report: &Report) -> String {
+    let campaign = &report.campaign;
+    let mut text = String::new();
+    if let Some(first) = report.signatures.first() {
+        let _ = writeln!(
+            text,
+            "`jtfarm artifacts {} .jtr` prints a run's output.",
+            &first.example_run.to_string()[..13]
+        );
+    }
+    if matches!(campaign.state, CampaignState::Interrupted | CampaignState::Incomplete) {
+        let _ =
+            writeln!(text, "`jtfarm extend {}` goes on with the runs that are left.", campaign.id.short());
+    }
+    text
+}
+
+pub fn why_nothing_ran(report: &Report) -> String {
+    let reasons = report.cells.iter().filter_map(|cell| cell.not_run.as_ref()).counts();
+    match (
+        report.campaign.progress.tally.skipped,
+        reasons.into_iter().max_by_key(|&(reason, count)| (count, reason)),
+    ) {
+        (0, Some((commonest, _))) => format!("nothing ran ({})", printable(&reason(commonest))),
+        (0, None) => "nothing ran".to_owned(),
+        _ => "nothing was tested: every run skipped".to_owned(),
+    }
+}

@@ -1,0 +1,198 @@
+//! The thread that owns the scheduler. It takes all waiting events, commits once, and then speaks.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
+use std::time::{Duration, Instant, SystemTime};
+
+use jtfarm_model::{Campaign, CampaignId, Change, Failure, Order};
+use jtfarm_proto::{Wire, v1};
+use jtfarm_scheduler::{Now, Scheduler, TICK};
+use jtfarm_store::{Store, StoreError};
+use tokio::sync::{broadcast, oneshot, watch};
+use tonic::Status;
+
+use crate::Options;
+
+/// Bounds the time between commits when events never stop coming.
+const MOST_PER_COMMIT: usize = 4096;
+
+#[derive(Clone)]
+pub struct Dispatcher {
+    tasks: Sender<Task>,
+    /// Why the thread has stopped, once it has.
+    pub failure: watch::Receiver<Option<String>>,
+}
+
+type Task = Box<dyn FnOnce(&mut Desk) + Send>;
+
+/// What a task may work on.
+pub struct Desk {
+    pub scheduler: Scheduler,
+    pub store: Arc<Store>,
+    pub now: Now,
+    pub sessions: HashMap<String, Session>,
+    /// Set while the disk is too full to commit.
+    pub disk_notice: Option<String>,
+    watchers: HashMap<CampaignId, broadcast::Sender<Arc<Update>>>,
+    after_commit: Vec<Box<dyn FnOnce() + Send>>,
+}
+
+/// A worker's open stream.
+pub struct Session {
+    pub id: uuid::Uuid,
+    pub identity: String,
+    pub token: String,
+    pub orders: tokio::sync::mpsc::UnboundedSender<Result<v1::Order, Status>>,
+}
+
+pub struct Update {
+    pub campaign: Campaign,
+    pub failures: Vec<Failure>,
+}
+
+impl Dispatcher {
+    pub fn start(store: Arc<Store>, options: Options) -> Result<Self, StoreError> {
+        let started = (Instant::now(), SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default());
+        let mut desk = Desk {
+            scheduler: Scheduler::new(options.policy, store.saved()?, started.1),
+            store,
+            now: started.1,
+            sessions: HashMap::new(),
+            disk_notice: None,
+            watchers: HashMap::new(),
+            after_commit: Vec::new(),
+        };
+        let (tasks, inbox) = mpsc::channel();
+        let (fail, failure) = watch::channel(None);
+        std::thread::Builder::new().name("dispatcher".to_owned()).spawn(move || {
+            // sled refuses all writes after one has failed, so there is no going on.
+            let stopped = desk.run(&inbox, started, options.free_space_floor);
+            fail.send_replace(stopped.err().map(|error| error.to_string()));
+        })?;
+        Ok(Self { tasks, failure })
+    }
+
+    pub fn tell(&self, task: impl FnOnce(&mut Desk) + Send + 'static) {
+        // If the thread has stopped, the server is about to.
+        let _ = self.tasks.send(Box::new(task));
+    }
+
+    /// The answer comes once the task's changes are on disk.
+    pub async fn ask<T: Send + 'static>(
+        &self,
+        task: impl FnOnce(&mut Desk) -> Result<T, Status> + Send + 'static,
+    ) -> Result<T, Status> {
+        let (reply, answer) = oneshot::channel();
+        self.tell(move |desk| {
+            let result = task(desk);
+            desk.after_commit.push(Box::new(move || drop(reply.send(result))));
+        });
+        answer.await.map_err(|_| Status::unavailable("the coordinator is stopping"))?
+    }
+}
+
+impl Desk {
+    fn run(
+        &mut self,
+        inbox: &Receiver<Task>,
+        started: (Instant, Duration),
+        floor: u64,
+    ) -> Result<(), StoreError> {
+        loop {
+            let first = match inbox.recv_timeout(TICK) {
+                Err(RecvTimeoutError::Disconnected) => return Ok(()),
+                received => received.ok(),
+            };
+            self.now = started.1 + started.0.elapsed();
+            self.check_disk(floor)?;
+            for task in first.into_iter().chain(inbox.try_iter().take(MOST_PER_COMMIT)) {
+                task(self);
+            }
+            if self.disk_notice.is_none() {
+                self.commit()?;
+            }
+            self.after_commit.drain(..).for_each(|reply| reply());
+        }
+    }
+
+    fn commit(&mut self) -> Result<(), StoreError> {
+        let output = self.scheduler.poll(self.now);
+        let mut updates: HashMap<CampaignId, Update> = HashMap::new();
+        self.watchers.retain(|_, watchers| watchers.receiver_count() > 0);
+        for change in &output.changes {
+            if let Change::Campaign(campaign) = change
+                && self.watchers.contains_key(&campaign.id)
+            {
+                updates.insert(campaign.id, Update { campaign: campaign.clone(), failures: Vec::new() });
+            }
+        }
+        for failure in self.store.commit(output.changes)? {
+            let Failure { campaign, id: run, host: worker, outcome, .. } = &failure;
+            tracing::info!(%campaign, %run, worker, %outcome, signature = failure.evidence.signature.id, "evidence kept");
+            if let Some(update) = updates.get_mut(campaign) {
+                update.failures.push(failure);
+            }
+        }
+        for (worker, order) in output.orders {
+            if let Order::Lease(lease) = &order {
+                tracing::debug!(campaign = %lease.campaign, worker, lease = %lease.id, runs = lease.runs.len(), "lent");
+            }
+            if let Some(session) = self.sessions.get(&worker) {
+                let _ = session.orders.send(Ok(order.into_wire()));
+            }
+        }
+        for (id, update) in updates {
+            let _ = self.watchers[&id].send(Arc::new(update));
+        }
+        Ok(())
+    }
+
+    fn check_disk(&mut self, floor: u64) -> Result<(), StoreError> {
+        let is_low = self.store.free_bytes()? < floor;
+        if is_low == self.disk_notice.is_some() {
+            return Ok(());
+        }
+        self.disk_notice = is_low.then(|| {
+            format!(
+                "the coordinator has less than {} MiB of free disk; work is paused until it has more",
+                floor >> 20
+            )
+        });
+        tracing::warn!("{}", self.disk_notice.as_deref().unwrap_or("the coordinator has free disk again"));
+        for (&id, watchers) in &self.watchers {
+            if let Ok(campaign) = self.campaign(id) {
+                let _ = watchers.send(Arc::new(Update { campaign, failures: Vec::new() }));
+            }
+        }
+        Ok(())
+    }
+
+    /// Refuses what would have to be written while the disk is full.
+    pub fn require_disk(&self) -> Result<(), Status> {
+        self.disk_notice.as_ref().map_or(Ok(()), |notice| Err(Status::resource_exhausted(notice)))
+    }
+
+    /// The campaign as it is on disk. Every later change goes to the receiver.
+    pub fn watch(
+        &mut self,
+        id: CampaignId,
+    ) -> Result<(Campaign, broadcast::Receiver<Arc<Update>>), StoreError> {
+        let campaign = self.campaign(id)?;
+        Ok((campaign, self.watchers.entry(id).or_insert_with(|| broadcast::channel(256).0).subscribe()))
+    }
+
+    fn campaign(&self, id: CampaignId) -> Result<Campaign, StoreError> {
+        let mut campaign = self.store.campaign(id)?;
+        campaign.progress.notices.extend(self.disk_notice.clone());
+        Ok(campaign)
+    }
+
+    /// Ends a worker's stream, if it has one.
+    pub fn hang_up(&mut self, worker: &str, why: Status) {
+        if let Some(session) = self.sessions.remove(worker) {
+            let _ = session.orders.send(Err(why));
+            self.scheduler.disconnect(worker);
+        }
+    }
+}

@@ -1,0 +1,96 @@
+//! The coordinator: gRPC services around the scheduler and the store.
+//!
+//! One thread owns the scheduler and commits its changes; no order or acknowledgement leaves before
+//! that commit is on disk. Reads go straight to the store.
+
+mod access;
+mod dispatcher;
+mod housekeeping;
+mod identity;
+mod server;
+mod services;
+
+use std::path::Path;
+use std::sync::Arc;
+
+use jtfarm_bundle::Shelf;
+use jtfarm_store::{Retention, Store};
+
+use crate::dispatcher::Dispatcher;
+pub use crate::identity::{Identity, init};
+pub use crate::server::Listener;
+pub use jtfarm_scheduler::Policy;
+
+#[derive(Clone, Copy)]
+pub struct Options {
+    pub policy: Policy,
+    pub retention: Retention,
+    /// With less free disk than this, nothing more is stored and work pauses.
+    pub free_space_floor: u64,
+    /// How long files that nothing needs are kept, so that the next campaign need not send them.
+    pub keep_unused_bundles: std::time::Duration,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            policy: Policy::default(),
+            retention: Retention::default(),
+            free_space_floor: 256 << 20,
+            keep_unused_bundles: std::time::Duration::from_secs(24 * 3600),
+        }
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum CoordinatorError {
+    #[error(transparent)]
+    Store(#[from] jtfarm_store::StoreError),
+    #[error(transparent)]
+    Bundle(#[from] jtfarm_bundle::BundleError),
+    #[error(transparent)]
+    Io(#[from] std::io::Error),
+    #[error("cannot make the farm's certificates: {0}")]
+    Certificate(#[from] rcgen::Error),
+    #[error("the server failed")]
+    Transport(#[from] tonic::transport::Error),
+    #[error("{0}")]
+    Setup(String),
+}
+
+/// What the services share.
+#[derive(Clone)]
+pub struct Coordinator {
+    store: Arc<Store>,
+    shelf: Arc<Shelf>,
+    dispatcher: Dispatcher,
+    /// A local farm has none.
+    identity: Option<Arc<Identity>>,
+    options: Options,
+}
+
+impl Coordinator {
+    pub fn open(
+        directory: &Path,
+        identity: Option<Identity>,
+        options: Options,
+    ) -> Result<Self, CoordinatorError> {
+        let store = Arc::new(Store::open(directory, options.retention)?);
+        let shelf = Arc::new(Shelf::open(&directory.join("bundles"))?);
+        let dispatcher = Dispatcher::start(store.clone(), options)?;
+        Ok(Self { store, shelf, dispatcher, identity: identity.map(Arc::new), options })
+    }
+
+    /// Whether no campaign needs anything done.
+    pub async fn is_idle(&self) -> bool {
+        self.dispatcher.ask(|desk| Ok(desk.scheduler.is_idle())).await.unwrap_or(true)
+    }
+
+    /// Whether a worker has connected, so that a campaign would be served.
+    pub async fn has_worker(&self) -> bool {
+        self.dispatcher
+            .ask(|desk| Ok(desk.scheduler.workers().any(|worker| worker.connected)))
+            .await
+            .unwrap_or(false)
+    }
+}

@@ -1,0 +1,79 @@
+//! Serves the API on a listener.
+
+use std::time::Duration;
+
+use jtfarm_proto::v1::bundles_server::BundlesServer;
+use jtfarm_proto::v1::campaigns_server::CampaignsServer;
+use jtfarm_proto::v1::farm_server::FarmServer;
+use jtfarm_proto::v1::work_server::WorkServer;
+use jtfarm_proto::{DESCRIPTORS, MAX_MESSAGE_BYTES};
+use tokio::net::{TcpListener, UnixListener};
+use tokio_stream::wrappers::UnixListenerStream;
+use tonic::service::InterceptorLayer;
+use tonic::transport::server::TcpIncoming;
+use tonic::transport::{Server, ServerTlsConfig};
+
+use crate::access::Gate;
+use crate::{Coordinator, CoordinatorError};
+
+pub enum Listener {
+    /// A local farm's private socket.
+    Local(UnixListener),
+    /// Always with TLS and tokens.
+    Tcp(TcpListener),
+}
+
+impl Coordinator {
+    /// Serves until the listener ends, or until the store fails.
+    pub async fn serve(&self, listener: Listener) -> Result<(), CoordinatorError> {
+        let mut server = Server::builder();
+        let mut gate = Gate::Owner;
+        if let Listener::Tcp(_) = listener {
+            let identity = self
+                .identity
+                .as_ref()
+                .ok_or_else(|| CoordinatorError::Setup("a TCP listener needs certificates".to_owned()))?;
+            gate = Gate::Tokens(self.store.clone());
+            server = server
+                .tls_config(
+                    ServerTlsConfig::new().identity(identity.server.clone()).timeout(Duration::from_secs(30)),
+                )?
+                .http2_keepalive_interval(Some(Duration::from_secs(30)))
+                .http2_keepalive_timeout(Some(Duration::from_secs(30)));
+        }
+        let reflection = || {
+            let builder = tonic_reflection::server::Builder::configure()
+                .register_encoded_file_descriptor_set(DESCRIPTORS);
+            builder.register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
+        };
+        let (_health_reporter, health) = tonic_health::server::health_reporter();
+        let router = server
+            .layer(InterceptorLayer::new(gate))
+            .add_service(health)
+            .add_service(reflection().build_v1().expect("the descriptors are valid"))
+            .add_service(reflection().build_v1alpha().expect("the descriptors are valid"))
+            .add_service(CampaignsServer::new(self.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES))
+            .add_service(BundlesServer::new(self.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES))
+            .add_service(WorkServer::new(self.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES))
+            .add_service(FarmServer::new(self.clone()));
+        let serving = async {
+            match listener {
+                Listener::Local(listener) => {
+                    router.serve_with_incoming(UnixListenerStream::new(listener)).await
+                }
+                Listener::Tcp(listener) => {
+                    router.serve_with_incoming(TcpIncoming::from(listener).with_nodelay(Some(true))).await
+                }
+            }
+        };
+        let mut failure = self.dispatcher.failure.clone();
+        tokio::select! {
+            served = serving => Ok(served?),
+            () = self.keep_house() => Ok(()),
+            _ = failure.changed() => {
+                let cause = failure.borrow().clone().unwrap_or_else(|| "the dispatcher has stopped".to_owned());
+                Err(CoordinatorError::Setup(cause))
+            }
+        }
+    }
+}

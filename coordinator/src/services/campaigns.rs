@@ -1,0 +1,203 @@
+//! Submitting and controlling campaigns, and reading what came of them.
+
+use std::io::{BufWriter, Write};
+
+use jtfarm_model::{Campaign, CampaignId, Mount, Role, Submission};
+use jtfarm_proto::v1::campaigns_server::Campaigns;
+use jtfarm_proto::v1::control_request::Action;
+use jtfarm_proto::{Malformed, Wire, from_wire, v1};
+use jtfarm_scheduler::Control;
+use jtfarm_store::FailureFilter;
+use tonic::{Request, Response, Status};
+
+use super::{Failed, Parts, Reply, Sink, refused, store_status};
+use crate::Coordinator;
+use crate::access::Caller;
+use crate::dispatcher::Desk;
+
+const ROWS_PER_PART: usize = 500;
+
+#[tonic::async_trait]
+impl Campaigns for Coordinator {
+    async fn submit(&self, request: Request<v1::Submission>) -> Reply<v1::Campaign> {
+        let (caller, submission) = Caller::admit(request, &[Role::Operator])?;
+        let submission: Submission = from_wire(submission)?;
+        let mounts = submission.plan.mounts.clone();
+        self.blocking(move |coordinator| coordinator.secure_bundles(&mounts)).await?;
+        let id = CampaignId::random();
+        let user = caller.token.name;
+        tracing::info!(campaign = %id, user, "submitted");
+        let submit = move |desk: &mut Desk| {
+            desk.require_disk()?;
+            desk.scheduler.submit(id, user, submission, desk.now).map_err(refused)
+        };
+        self.dispatcher.ask(submit).await?;
+        Ok(Response::new(self.find(id.to_string()).await?.into_wire()))
+    }
+
+    async fn control(&self, request: Request<v1::ControlRequest>) -> Reply<v1::Campaign> {
+        let (caller, request) = Caller::admit(request, &[Role::Operator])?;
+        let id = self.find(request.campaign).await?.id;
+        let control = match request.action.ok_or(Malformed("action"))? {
+            Action::Interrupt(()) => Control::Interrupt,
+            Action::Cancel(()) => Control::Cancel,
+            Action::Extend(extension) => {
+                self.blocking(move |coordinator| {
+                    coordinator.secure_bundles(&coordinator.store.plan(id)?.mounts)
+                })
+                .await?;
+                Control::Extend { more: from_wire(extension.more)?, tethered: extension.tethered }
+            }
+        };
+        tracing::info!(campaign = %id, user = caller.token.name, ?control, "controlled");
+        self.dispatcher.ask(move |desk| desk.require_disk().and_then(|()| desk.control(id, control))).await?;
+        Ok(Response::new(self.find(id.to_string()).await?.into_wire()))
+    }
+
+    async fn delete(&self, request: Request<v1::CampaignReference>) -> Reply<()> {
+        let (caller, reference) = Caller::admit(request, &[Role::Operator])?;
+        let id = self.find(reference.campaign).await?.id;
+        let delete = move |desk: &mut Desk| match desk.scheduler.campaign(id) {
+            Some(_) => Err(Status::invalid_argument("the campaign is still running; cancel it first")),
+            None => desk.store.delete(id).map_err(store_status),
+        };
+        self.dispatcher.ask(delete).await?;
+        tracing::info!(campaign = %id, user = caller.token.name, "deleted");
+        let free = |coordinator: &Self| {
+            coordinator.store.finish_deletions()?;
+            coordinator.sweep_bundles().map_err(|error| Status::internal(error.to_string()).into())
+        };
+        self.blocking(free).await.map(Response::new)
+    }
+
+    type ListStream = Parts<v1::Campaign>;
+
+    async fn list(&self, request: Request<()>) -> Reply<Self::ListStream> {
+        Caller::admit(request, &[Role::Viewer])?;
+        self.streaming(|coordinator, sink| {
+            coordinator
+                .store
+                .campaigns()?
+                .into_iter()
+                .try_for_each(|campaign| sink.send(campaign.into_wire()))
+        })
+    }
+
+    async fn get(&self, request: Request<v1::CampaignReference>) -> Reply<v1::Campaign> {
+        Ok(Response::new(self.viewed(request).await?.into_wire()))
+    }
+
+    async fn get_plan(&self, request: Request<v1::CampaignReference>) -> Reply<v1::Plan> {
+        // A plan holds the values of the variables that `-e` names.
+        let (_, reference) = Caller::admit(request, &[Role::Operator])?;
+        let id = self.find(reference.campaign).await?.id;
+        self.blocking(move |coordinator| Ok(Response::new(coordinator.store.plan(id)?.into_wire()))).await
+    }
+
+    type WatchStream = Parts<v1::WatchEvent>;
+
+    async fn watch(&self, request: Request<v1::WatchRequest>) -> Reply<Self::WatchStream> {
+        let role = if request.get_ref().hold { Role::Operator } else { Role::Viewer };
+        let (caller, request) = Caller::admit(request, &[role])?;
+        let campaign = self.find(request.campaign).await?;
+        self.follow(caller, campaign.id, request.hold && campaign.settings.tethered).await
+    }
+
+    type GetReportStream = Parts<v1::ReportPart>;
+
+    async fn get_report(&self, request: Request<v1::CampaignReference>) -> Reply<Self::GetReportStream> {
+        let id = self.viewed(request).await?.id;
+        self.streaming(move |coordinator, sink| {
+            let report = coordinator.store.report(id)?;
+            sink.send(v1::ReportPart { campaign: report.campaign.into_wire(), ..Default::default() })?;
+            in_parts(report.cells)
+                .try_for_each(|cells| sink.send(v1::ReportPart { cells, ..Default::default() }))?;
+            in_parts(report.signatures)
+                .try_for_each(|signatures| sink.send(v1::ReportPart { signatures, ..Default::default() }))
+        })
+    }
+
+    type ListRunsStream = Parts<v1::RunRecords>;
+
+    async fn list_runs(&self, request: Request<v1::CampaignReference>) -> Reply<Self::ListRunsStream> {
+        let id = self.viewed(request).await?.id;
+        self.streaming(move |coordinator, sink| {
+            coordinator
+                .store
+                .runs(id)
+                .try_for_each(|runs| sink.send(v1::RunRecords { runs: runs?.into_wire() }))
+        })
+    }
+
+    type ListFailuresStream = Parts<v1::FailureReport>;
+
+    async fn list_failures(&self, request: Request<v1::FailuresRequest>) -> Reply<Self::ListFailuresStream> {
+        let (_, request) = Caller::admit(request, &[Role::Viewer])?;
+        let (id, filter) =
+            (self.find(request.campaign).await?.id, FailureFilter { signature: request.signature });
+        self.streaming(move |coordinator, sink| {
+            coordinator.store.failures(id, &filter)?.try_for_each(|failure| sink.send(failure?.into_wire()))
+        })
+    }
+
+    async fn get_failure(&self, request: Request<v1::RunReference>) -> Reply<v1::FailureReport> {
+        let (_, reference) = Caller::admit(request, &[Role::Viewer])?;
+        self.blocking(move |coordinator| {
+            Ok(Response::new(coordinator.store.find_failure(&reference.run)?.into_wire()))
+        })
+        .await
+    }
+
+    type GetArtifactStream = Parts<v1::ArtifactData>;
+
+    async fn get_artifact(&self, request: Request<v1::ArtifactReference>) -> Reply<Self::GetArtifactStream> {
+        let (_, reference) = Caller::admit(request, &[Role::Viewer])?;
+        let (campaign, digest) = (from_wire(reference.campaign)?, from_wire(reference.digest)?);
+        self.streaming(move |coordinator, sink| {
+            let mut pieces = BufWriter::with_capacity(1 << 20, sink);
+            coordinator.store.read_artifact(campaign, digest, &mut pieces)?;
+            pieces.flush().map_err(|error| Status::from(error).into())
+        })
+    }
+}
+
+impl Coordinator {
+    async fn find(&self, reference: String) -> Result<Campaign, Status> {
+        self.blocking(move |coordinator| Ok(coordinator.store.find_campaign(&reference)?)).await
+    }
+
+    async fn viewed(&self, request: Request<v1::CampaignReference>) -> Result<Campaign, Status> {
+        self.find(Caller::admit(request, &[Role::Viewer])?.1.campaign).await
+    }
+
+    /// Checks that the bundles are whole and safe, and puts them on disk for good.
+    fn secure_bundles(&self, mounts: &[Mount]) -> Result<(), Failed> {
+        let bundles: std::collections::HashSet<_> = mounts.iter().map(|mount| mount.bundle).collect();
+        bundles.into_iter().try_for_each(|bundle| Ok(self.shelf.sync(&self.shelf.pieces_of(bundle)?)?))
+    }
+}
+
+impl Desk {
+    pub fn control(&mut self, id: CampaignId, control: Control) -> Result<(), Status> {
+        if self.scheduler.campaign(id).is_none() {
+            self.scheduler.load(self.store.saved_campaign(id).map_err(store_status)?, self.now);
+        }
+        self.scheduler.control(id, control, self.now).map_err(refused)
+    }
+}
+
+fn in_parts<T: Wire<W>, W>(rows: Vec<T>) -> impl Iterator<Item = Vec<W>> {
+    let mut rows = rows.into_iter().map(T::into_wire).peekable();
+    std::iter::from_fn(move || rows.peek().is_some().then(|| rows.by_ref().take(ROWS_PER_PART).collect()))
+}
+
+impl Write for &Sink<v1::ArtifactData> {
+    fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
+        self.send(v1::ArtifactData { data: bytes.to_vec() }).map_err(|_| std::io::ErrorKind::BrokenPipe)?;
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> std::io::Result<()> {
+        Ok(())
+    }
+}

@@ -1,0 +1,72 @@
+//! Managing workers and tokens.
+
+use jtfarm_model::Role;
+use jtfarm_proto::v1::farm_server::Farm;
+use jtfarm_proto::{Wire, from_wire, v1};
+use tonic::{Request, Response, Status};
+
+use super::{Reply, worker_refused};
+use crate::Coordinator;
+use crate::access::Caller;
+use crate::dispatcher::Desk;
+
+#[tonic::async_trait]
+impl Farm for Coordinator {
+    async fn identify(&self, request: Request<()>) -> Reply<v1::Token> {
+        Ok(Response::new(Caller::admit(request, &[Role::Viewer, Role::Worker])?.0.token.into_wire()))
+    }
+
+    async fn list_workers(&self, request: Request<()>) -> Reply<v1::WorkerList> {
+        Caller::admit(request, &[Role::Viewer])?;
+        let workers: Vec<_> = self.dispatcher.ask(|desk| Ok(desk.scheduler.workers().collect())).await?;
+        Ok(Response::new(v1::WorkerList { workers: workers.into_wire() }))
+    }
+
+    async fn admit(&self, request: Request<v1::AdmitRequest>) -> Reply<()> {
+        let (caller, request) = Caller::admit(request, &[Role::Operator])?;
+        let admission = from_wire(request.admission)?;
+        tracing::info!(worker = request.worker, user = caller.token.name, %admission, "admission changed");
+        let admit = move |desk: &mut Desk| {
+            desk.require_disk()?;
+            desk.scheduler.admit(&request.worker, admission, request.reason).map_err(worker_refused)
+        };
+        self.dispatcher.ask(admit).await.map(Response::new)
+    }
+
+    async fn create_token(&self, request: Request<v1::TokenRequest>) -> Reply<v1::JoinString> {
+        let (caller, request) = Caller::admit(request, &[Role::Operator])?;
+        let identity =
+            self.identity.clone().ok_or_else(|| Status::invalid_argument("a local farm has no tokens"))?;
+        let role = from_wire(request.role)?;
+        tracing::info!(token = request.name, user = caller.token.name, %role, "token requested");
+        let join = self
+            .blocking(move |coordinator| {
+                Ok(identity.create_token(&coordinator.store, &request.name, role)?)
+            })
+            .await?;
+        Ok(Response::new(v1::JoinString { join: join.to_string() }))
+    }
+
+    async fn list_tokens(&self, request: Request<()>) -> Reply<v1::TokenList> {
+        Caller::admit(request, &[Role::Operator])?;
+        self.blocking(|coordinator| {
+            Ok(Response::new(v1::TokenList { tokens: coordinator.store.tokens()?.into_wire() }))
+        })
+        .await
+    }
+
+    async fn revoke_token(&self, request: Request<v1::TokenReference>) -> Reply<()> {
+        let (caller, v1::TokenReference { name }) = Caller::admit(request, &[Role::Operator])?;
+        tracing::info!(token = name, user = caller.token.name, "revocation requested");
+        let revoked = name.clone();
+        self.blocking(move |coordinator| Ok(coordinator.store.revoke_token(&revoked)?)).await?;
+        let hang_up = move |desk: &mut Desk| {
+            let sessions = desk.sessions.iter().filter(|(_, session)| session.token == name);
+            for worker in sessions.map(|(worker, _)| worker.clone()).collect::<Vec<_>>() {
+                desk.hang_up(&worker, Status::unauthenticated("the token has been revoked"));
+            }
+            Ok(())
+        };
+        self.dispatcher.ask(hang_up).await.map(Response::new)
+    }
+}

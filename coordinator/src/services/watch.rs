@@ -1,0 +1,117 @@
+//! Following a campaign as it runs, and holding a tethered one.
+
+use std::sync::Arc;
+
+use jtfarm_model::{CampaignId, Cell, CellLabel, FailureReport, Plan};
+use jtfarm_proto::{Wire, v1};
+use jtfarm_scheduler::Control;
+use tokio::sync::broadcast::error::RecvError;
+use tokio::sync::{broadcast, mpsc};
+use tokio_stream::wrappers::ReceiverStream;
+use tonic::{Response, Status};
+
+use super::{Parts, Reply, store_status};
+use crate::Coordinator;
+use crate::access::Caller;
+use crate::dispatcher::{Desk, Dispatcher, Update};
+
+/// Interrupts its campaign however the call ends.
+struct Tether(Dispatcher, CampaignId);
+
+impl Drop for Tether {
+    fn drop(&mut self) {
+        let id = self.1;
+        self.0.tell(move |desk| drop(desk.scheduler.control(id, Control::Interrupt, desk.now)));
+    }
+}
+
+struct Follower {
+    coordinator: Coordinator,
+    caller: Caller,
+    events: mpsc::Sender<Result<v1::WatchEvent, Status>>,
+    /// Read when a failure first needs its label.
+    plan: Option<(Plan, Vec<Cell>)>,
+}
+
+impl Coordinator {
+    pub(super) async fn follow(
+        &self,
+        caller: Caller,
+        id: CampaignId,
+        hold: bool,
+    ) -> Reply<Parts<v1::WatchEvent>> {
+        let tether = hold.then(|| Tether(self.dispatcher.clone(), id));
+        let subscribe = move |desk: &mut Desk| {
+            let watched = desk.watch(id).map_err(store_status)?;
+            if hold {
+                desk.require_disk()?;
+                desk.control(id, Control::Start)?;
+            }
+            Ok(watched)
+        };
+        let (campaign, updates) = self.dispatcher.ask(subscribe).await?;
+        // What was on disk before the start would read as a campaign at rest.
+        let first = (!hold).then(|| Arc::new(Update { campaign, failures: Vec::new() }));
+        let (events, receiver) = mpsc::channel(16);
+        let mut follower = Follower { coordinator: self.clone(), caller, events: events.clone(), plan: None };
+        tokio::spawn(async move {
+            let _tether = tether;
+            tokio::select! {
+                () = events.closed() => {}
+                followed = follower.forward(first, updates) => if let Err(status) = followed {
+                    let _ = events.send(Err(status)).await;
+                },
+            }
+        });
+        Ok(Response::new(ReceiverStream::new(receiver)))
+    }
+}
+
+impl Follower {
+    async fn forward(
+        &mut self,
+        mut first: Option<Arc<Update>>,
+        mut updates: broadcast::Receiver<Arc<Update>>,
+    ) -> Result<(), Status> {
+        loop {
+            let update = match first.take() {
+                Some(update) => update,
+                None => match updates.recv().await {
+                    Ok(update) => update,
+                    Err(RecvError::Lagged(_)) => continue,
+                    Err(RecvError::Closed) => return Err(Status::unavailable("the coordinator is stopping")),
+                },
+            };
+            self.caller.check_again()?;
+            let event = v1::WatchEvent {
+                failures: self.describe(&update).await?.into_wire(),
+                campaign: update.campaign.clone().into_wire(),
+            };
+            if self.events.send(Ok(event)).await.is_err() || update.campaign.is_at_rest() {
+                return Ok(());
+            }
+        }
+    }
+
+    async fn describe(&mut self, update: &Update) -> Result<Vec<FailureReport>, Status> {
+        let Some(last_cell) = update.failures.iter().map(|failure| failure.run.cell.0 as usize).max() else {
+            return Ok(Vec::new());
+        };
+        let (plan, cells) = match self.plan.take().filter(|(_, cells)| last_cell < cells.len()) {
+            Some(known) => self.plan.insert(known),
+            None => {
+                let id = update.campaign.id;
+                let plan =
+                    self.coordinator.blocking(move |coordinator| Ok(coordinator.store.plan(id)?)).await?;
+                let cells = plan.cells().collect();
+                self.plan.insert((plan, cells))
+            }
+        };
+        let describe = |failure: &jtfarm_model::Failure| FailureReport {
+            label: CellLabel::of(plan, cells[failure.run.cell.0 as usize]),
+            counted: !failure.superseded && failure.outcome.is_failure(),
+            failure: failure.clone(),
+        };
+        Ok(update.failures.iter().map(describe).collect())
+    }
+}

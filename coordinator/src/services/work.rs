@@ -1,0 +1,136 @@
+//! Workers' streams, and the artifacts that they send.
+
+use jtfarm_model::{MAX_SLOTS, Machine, Role, RunReport};
+use jtfarm_proto::v1::work_server::Work;
+use jtfarm_proto::v1::worker_message::Message;
+use jtfarm_proto::{Malformed, from_wire, v1};
+use jtfarm_scheduler::Hello;
+use jtfarm_store::Upload;
+use tokio::sync::mpsc;
+use tokio_stream::wrappers::UnboundedReceiverStream;
+use tonic::{Request, Response, Status, Streaming};
+use uuid::Uuid;
+
+use super::{Reply, worker_refused};
+use crate::Coordinator;
+use crate::access::Caller;
+use crate::dispatcher::{Desk, Session};
+
+#[tonic::async_trait]
+impl Work for Coordinator {
+    type ConnectStream = UnboundedReceiverStream<Result<v1::Order, Status>>;
+
+    async fn connect(&self, request: Request<Streaming<v1::WorkerMessage>>) -> Reply<Self::ConnectStream> {
+        let (caller, mut messages) = Caller::admit(request, &[Role::Worker])?;
+        let Some(Message::Hello(hello)) = messages.message().await?.and_then(|message| message.message)
+        else {
+            return Err(Malformed("Hello").into());
+        };
+        let machine: Machine = from_wire(hello.machine)?;
+        let name = machine.name.clone();
+        if name.is_empty()
+            || name.len() > 255
+            || name.contains(char::is_control)
+            || machine.slots.max(machine.most_slots) > MAX_SLOTS
+        {
+            return Err(Status::invalid_argument(format!(
+                "a worker needs a name of 1 to 255 printable characters, and at most {MAX_SLOTS} slots"
+            )));
+        }
+        let (orders, stream) = mpsc::unbounded_channel();
+        let session =
+            Session { id: Uuid::new_v4(), identity: hello.identity, token: caller.token.name, orders };
+        let id = session.id;
+        let hello = Hello {
+            machine,
+            owner: session.token.clone(),
+            restarted: hello.restarted,
+            heartbeat: from_wire(hello.heartbeat)?,
+        };
+        self.dispatcher.ask(move |desk| desk.welcome(hello, session)).await?;
+
+        let coordinator = self.clone();
+        tokio::spawn(async move {
+            let ended = coordinator.listen(&name, id, messages).await.err().unwrap_or_else(|| Status::ok(""));
+            tracing::info!(worker = name, reason = ended.message(), "disconnected");
+            coordinator.dispatcher.tell(move |desk| {
+                if desk.is_current(&name, id) {
+                    desk.hang_up(&name, ended);
+                }
+            });
+        });
+        Ok(Response::new(UnboundedReceiverStream::new(stream)))
+    }
+
+    async fn put_artifact(&self, request: Request<v1::ArtifactPiece>) -> Reply<v1::ArtifactProgress> {
+        let (_, piece) = Caller::admit(request, &[Role::Worker])?;
+        let (campaign, digest) = (from_wire(piece.campaign)?, from_wire(piece.digest)?);
+        let receive = move |coordinator: &Self| {
+            coordinator.require_disk()?;
+            Ok(coordinator.store.receive_artifact(campaign, digest, piece.offset, &piece.data)?)
+        };
+        let offset = match self.blocking(receive).await? {
+            Upload::Done => None,
+            Upload::From(offset) => Some(offset),
+        };
+        Ok(Response::new(v1::ArtifactProgress { offset }))
+    }
+}
+
+impl Coordinator {
+    /// One message at a time, so that a worker cannot get ahead of the disk.
+    async fn listen(
+        &self,
+        name: &str,
+        session: Uuid,
+        mut messages: Streaming<v1::WorkerMessage>,
+    ) -> Result<(), Status> {
+        while let Some(message) = messages.message().await? {
+            let name = name.to_owned();
+            let replaced = || Status::aborted("another connection has taken this one's place");
+            match message.message {
+                Some(Message::Heartbeat(heartbeat)) => {
+                    let heartbeat = from_wire(heartbeat)?;
+                    let beat = move |desk: &mut Desk| {
+                        desk.is_current(&name, session)
+                            .then(|| desk.scheduler.heartbeat(&name, heartbeat, desk.now))
+                            .ok_or_else(replaced)
+                    };
+                    self.dispatcher.ask(beat).await?;
+                }
+                Some(Message::Reports(reports)) => {
+                    let reports: Vec<RunReport> = from_wire(reports.reports)?;
+                    let report = move |desk: &mut Desk| {
+                        // What is not acknowledged now stays with the worker, which sends it again.
+                        if desk.is_current(&name, session) && desk.disk_notice.is_none() {
+                            desk.scheduler.report(&name, reports, desk.now);
+                        }
+                        Ok(())
+                    };
+                    self.dispatcher.ask(report).await?;
+                }
+                _ => return Err(Malformed("WorkerMessage").into()),
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Desk {
+    fn welcome(&mut self, hello: Hello, session: Session) -> Result<(), Status> {
+        let name = hello.machine.name.clone();
+        if self.sessions.get(&name).is_some_and(|other| other.identity != session.identity) {
+            return Err(Status::already_exists(format!(
+                "another worker is connected as `{name}`; choose a name with --name"
+            )));
+        }
+        self.scheduler.connect(hello, self.now).map_err(worker_refused)?;
+        tracing::info!(worker = name, token = session.token, "connected");
+        self.sessions.insert(name, session);
+        Ok(())
+    }
+
+    fn is_current(&self, worker: &str, session: Uuid) -> bool {
+        self.sessions.get(worker).is_some_and(|current| current.id == session)
+    }
+}

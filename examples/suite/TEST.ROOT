@@ -1,0 +1,2 @@
+# The example suite that `make demo` stresses.
+requiredVersion=6+1

@@ -1,0 +1,324 @@
+//! Files kept from runs: receiving them, filing them in volumes, and dropping them.
+
+use std::fs::{self, File};
+use std::io::{self, BufReader, Read, Write};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use jtfarm_model::{Artifact, CampaignId, CellId, Digest, Failure};
+use serde::{Deserialize, Serialize};
+
+use crate::campaigns::cell_of;
+use crate::database::Writes;
+use crate::keys::{Key, Table};
+use crate::results::SignatureRow;
+use crate::volumes::{Slices, VolumeId};
+use crate::{Result, Store, StoreError, lock};
+
+/// A volume that has reached this size gets no more files.
+const VOLUME_BYTES: u64 = 256 << 20;
+/// A recording up to this size is compressed against another of its cell, in memory.
+const DELTA_BYTES: u64 = 8 << 20;
+const LEVEL: i32 = 3;
+const DELTA_LEVEL: i32 = 12;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Retention {
+    /// The disk that all volumes may take. Pinned artifacts are kept beyond it, except core files.
+    pub quota_bytes: u64,
+    /// How long artifacts that are not pinned are kept.
+    pub max_age: Duration,
+    /// The artifacts of this many runs of each signature in a campaign are pinned.
+    pub examples: u64,
+}
+
+impl Default for Retention {
+    fn default() -> Self {
+        Self { quota_bytes: 50 << 30, max_age: Duration::from_secs(30 * 24 * 3600), examples: 10 }
+    }
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Upload {
+    /// It is stored, or it is not wanted.
+    Done,
+    /// Go on from this offset.
+    From(u64),
+}
+
+#[derive(Serialize, Deserialize)]
+struct ArtifactRow {
+    size: u64,
+    pinned: bool,
+    /// The cell of a recording.
+    siblings: Option<CellId>,
+    /// `None` until it has arrived.
+    place: Option<Place>,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+struct Place {
+    volume: u32,
+    /// The file in the same volume that it is a delta against.
+    base: Option<Digest>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct VolumeRow {
+    pinned: bool,
+    bytes: u64,
+    written: SystemTime,
+    dropped: Option<String>,
+}
+
+fn artifact_key(campaign: CampaignId, digest: Digest) -> Key {
+    Table::Artifact.of(campaign).with(digest.0.as_bytes())
+}
+
+fn volume_key(id: VolumeId) -> Key {
+    Table::Volume.of(id.campaign).with_number(id.number)
+}
+
+impl Store {
+    /// Decides which of a failure's files are wanted. Only those can then be uploaded.
+    pub(crate) fn await_artifacts(
+        &self,
+        failure: &mut Failure,
+        signature: &mut SignatureRow,
+        writes: &mut Writes,
+    ) -> Result<()> {
+        let pinned = signature.seen <= self.retention.examples;
+        for artifact in &mut failure.evidence.artifacts {
+            if artifact.is_core() && artifact.digest.is_some() {
+                if signature.has_core {
+                    artifact.leave_out("only the first core file of a signature is kept");
+                } else if self.volume_bytes()? >= self.retention.quota_bytes {
+                    artifact.leave_out("the artifact quota is used up");
+                }
+                signature.has_core |= artifact.digest.is_some();
+            }
+            self.await_artifact(failure.campaign, failure.run.cell, artifact, pinned, writes)?;
+        }
+        Ok(())
+    }
+
+    fn await_artifact(
+        &self,
+        campaign: CampaignId,
+        cell: CellId,
+        artifact: &Artifact,
+        pinned: bool,
+        writes: &mut Writes,
+    ) -> Result<()> {
+        let Some(digest) = artifact.digest else { return Ok(()) };
+        let key = artifact_key(campaign, digest);
+        let known: Option<ArtifactRow> = writes.get(&self.database, &key)?;
+        // A file that is here already is asked for again if it must outlast the volume that it is in.
+        if known.is_none_or(|known| pinned && !known.pinned) {
+            let siblings = (artifact.is_recording() && artifact.size <= DELTA_BYTES).then_some(cell);
+            writes.put(key, &ArtifactRow { size: artifact.size, pinned, siblings, place: None });
+        }
+        Ok(())
+    }
+
+    fn incoming(&self, campaign: CampaignId, digest: Digest) -> PathBuf {
+        self.volumes.directory.join(campaign.to_string()).join(format!("{digest}.part"))
+    }
+
+    /// Takes one piece of a file. A piece that does not go on where the last ended is passed over.
+    pub fn receive_artifact(
+        &self,
+        campaign: CampaignId,
+        digest: Digest,
+        offset: u64,
+        bytes: &[u8],
+    ) -> Result<Upload> {
+        let awaited = || {
+            Ok::<_, StoreError>(
+                self.database
+                    .get::<ArtifactRow>(&artifact_key(campaign, digest))?
+                    .filter(|row| row.place.is_none()),
+            )
+        };
+        let Some(row) = awaited()? else { return Ok(Upload::Done) };
+        let path = self.incoming(campaign, digest);
+        fs::create_dir_all(path.parent().expect("it is in a directory"))?;
+        let mut file = File::options().create(true).append(true).open(&path)?;
+        // Two workers may send the same file at once.
+        file.lock()?;
+        let Some(row) = awaited()?.map(|_| row) else {
+            let _ = fs::remove_file(&path);
+            return Ok(Upload::Done);
+        };
+        let mut received = file.metadata()?.len();
+        if offset == received && bytes.len() as u64 <= row.size.saturating_sub(received) {
+            file.write_all(bytes)?;
+            received += bytes.len() as u64;
+        }
+        if received < row.size {
+            return Ok(Upload::From(received));
+        }
+        if Digest(blake3::Hasher::new().update_reader(File::open(&path)?)?.finalize()) != digest {
+            file.set_len(0)?;
+            return Err(StoreError::Refused("the artifact does not match its hash".to_owned()));
+        }
+        self.file_artifact(campaign, digest, row, &path)?;
+        let _ = fs::remove_file(&path);
+        Ok(Upload::Done)
+    }
+
+    /// No transaction spans two databases, so the file is synced before its row refers to it.
+    fn file_artifact(
+        &self,
+        campaign: CampaignId,
+        digest: Digest,
+        mut row: ArtifactRow,
+        path: &Path,
+    ) -> Result<()> {
+        let _filing = lock(&self.filing);
+        if !self.database.contains(&Table::Campaign.of(campaign))? {
+            return self.volumes.remove_all(campaign);
+        }
+        let id = self.open_volume(campaign, row.pinned)?;
+        let volume = self.volumes.get(id)?;
+        let mut writes = Writes::default();
+        let base_key =
+            row.siblings.map(|cell| Table::Base.of(campaign).with_number(id.number).with_number(cell.0));
+        let base: Option<Digest> = base_key.as_ref().map(|key| self.database.get(key)).transpose()?.flatten();
+        let prefix = base.map(|base| zstd::decode_all(Slices::new(volume.clone(), base))).transpose()?;
+        let slices = Slices::new(volume, digest);
+        let mut encoder = match &prefix {
+            Some(prefix) => {
+                let mut encoder = zstd::Encoder::with_ref_prefix(slices, DELTA_LEVEL, prefix)?;
+                encoder.window_log(DELTA_BYTES.ilog2() + 1)?;
+                encoder.long_distance_matching(true)?;
+                encoder
+            }
+            None => zstd::Encoder::new(slices, LEVEL)?,
+        };
+        encoder.include_checksum(true)?;
+        encoder.set_pledged_src_size(Some(row.size))?;
+        io::copy(&mut File::open(path)?, &mut encoder)?;
+        encoder.finish()?.finish()?;
+
+        if let Some(key) = base_key.filter(|_| base.is_none()) {
+            writes.put(key, &digest);
+        }
+        let bytes = self.volumes.path(id).join("db").metadata()?.len();
+        writes.put(
+            volume_key(id),
+            &VolumeRow { pinned: row.pinned, bytes, written: SystemTime::now(), dropped: None },
+        );
+        row.place = Some(Place { volume: id.number, base });
+        writes.put(artifact_key(campaign, digest), &row);
+        let _writer = lock(&self.writer);
+        self.database.commit(writes)
+    }
+
+    fn open_volume(&self, campaign: CampaignId, pinned: bool) -> Result<VolumeId> {
+        let limit = VOLUME_BYTES.min(self.retention.quota_bytes / 4);
+        let mut number = 0;
+        for row in self.database.values::<VolumeRow>(Table::Volume.of(campaign)) {
+            let row = row?;
+            if row.pinned == pinned && row.bytes < limit && row.dropped.is_none() {
+                break;
+            }
+            number += 1;
+        }
+        Ok(VolumeId { campaign, number })
+    }
+
+    /// Passes the file's content to `into`.
+    pub fn read_artifact(&self, campaign: CampaignId, digest: Digest, into: &mut impl Write) -> Result<()> {
+        let place = self
+            .place(campaign, digest)?
+            .map_err(|why| StoreError::NotFound(format!("such artifact: {why}")))?;
+        let volume = self.volumes.get(VolumeId { campaign, number: place.volume })?;
+        let prefix = place
+            .base
+            .map(|base| zstd::decode_all(Slices::new(volume.clone(), base)))
+            .transpose()?
+            .unwrap_or_default();
+        let decoder = zstd::Decoder::with_ref_prefix(BufReader::new(Slices::new(volume, digest)), &prefix)?;
+        io::copy(decoder.single_frame().by_ref(), into)?;
+        Ok(())
+    }
+
+    /// Where a file is, or why it is nowhere.
+    fn place(&self, campaign: CampaignId, digest: Digest) -> Result<std::result::Result<Place, String>> {
+        let row: Option<ArtifactRow> = self.database.get(&artifact_key(campaign, digest))?;
+        let Some(place) = row.and_then(|row| row.place) else {
+            return Ok(Err("its worker has not sent it".to_owned()));
+        };
+        let volume: Option<VolumeRow> =
+            self.database.get(&volume_key(VolumeId { campaign, number: place.volume }))?;
+        Ok(volume.and_then(|volume| volume.dropped).map_or(Ok(place), Err))
+    }
+
+    pub(crate) fn note_if_dropped(&self, campaign: CampaignId, artifact: &mut Artifact) -> Result<()> {
+        if let Some(Err(why)) = artifact.digest.map(|digest| self.place(campaign, digest)).transpose()? {
+            artifact.leave_out(&why);
+        }
+        Ok(())
+    }
+
+    fn live_volumes(&self) -> Result<Vec<(VolumeId, VolumeRow)>> {
+        let mut volumes = Vec::new();
+        for row in self.database.scan::<VolumeRow>(Table::Volume.all()) {
+            let (key, row) = row?;
+            let (campaign, number) =
+                key.split_first_chunk().ok_or_else(|| StoreError::Damaged("a volume's key".to_owned()))?;
+            let id = VolumeId {
+                campaign: CampaignId(uuid::Uuid::from_bytes(*campaign)),
+                number: cell_of(number).0,
+            };
+            volumes.extend(row.dropped.is_none().then_some((id, row)));
+        }
+        Ok(volumes)
+    }
+
+    pub fn volume_bytes(&self) -> Result<u64> {
+        Ok(self.live_volumes()?.iter().map(|(_, row)| row.bytes).sum())
+    }
+
+    /// Drops the volumes that are not pinned and are too old, and then the oldest until the quota is met.
+    pub fn expire_artifacts(&self) -> Result<()> {
+        let _filing = lock(&self.filing);
+        let mut volumes = self.live_volumes()?;
+        let mut total: u64 = volumes.iter().map(|(_, row)| row.bytes).sum();
+        volumes.sort_by_key(|(_, row)| row.written);
+        for (id, mut row) in volumes.into_iter().filter(|(_, row)| !row.pinned) {
+            let too_old = row.written.elapsed().is_ok_and(|age| age >= self.retention.max_age);
+            if too_old || total > self.retention.quota_bytes {
+                row.dropped = Some(
+                    if too_old { "dropped for its age" } else { "dropped to stay within the artifact quota" }
+                        .to_owned(),
+                );
+                total -= row.bytes;
+                {
+                    let _writer = lock(&self.writer);
+                    self.database.commit(Writes::of(volume_key(id), &row))?;
+                }
+                self.volumes.remove(id)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Removes the volumes that a crash left without a row, or that it kept from being removed.
+    pub(crate) fn sweep_orphans(&self) -> Result<()> {
+        let live: Vec<PathBuf> = self.live_volumes()?.iter().map(|&(id, _)| self.volumes.path(id)).collect();
+        let campaigns = self.volumes.directory.read_dir().into_iter().flatten().flatten();
+        for path in campaigns
+            .filter_map(|campaign| campaign.path().read_dir().ok())
+            .flatten()
+            .flatten()
+            .map(|entry| entry.path())
+        {
+            if path.is_dir() && !live.contains(&path) {
+                fs::remove_dir_all(path)?;
+            }
+        }
+        Ok(())
+    }
+}

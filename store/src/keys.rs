@@ -1,0 +1,88 @@
+//! Where each kind of row is kept. Numbers are big-endian, so that rows sort by them.
+
+use jtfarm_model::{CampaignId, LeaseId, Run};
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Key(pub Vec<u8>);
+
+#[derive(Clone, Copy)]
+#[repr(u8)]
+pub enum Table {
+    Meta = b'm',
+    Lease = b'l',
+    Worker = b'w',
+    Token = b't',
+    /// A run's id to its row in `Failure`.
+    RunIndex = b'r',
+    /// Campaigns whose rows are being removed.
+    Deleting = b'd',
+    /// The rest of a value that is too long for one row.
+    Slice = b's',
+
+    // These start with the campaign's id.
+    Campaign = b'C',
+    Plan = b'P',
+    Cell = b'E',
+    Host = b'H',
+    Runs = b'B',
+    Failure = b'F',
+    Signature = b'G',
+    Artifact = b'A',
+    Volume = b'V',
+    /// The recording that a cell's others are compressed against.
+    Base = b'D',
+}
+
+impl Table {
+    pub const OF_CAMPAIGN: [Self; 9] = [
+        Self::Plan,
+        Self::Cell,
+        Self::Host,
+        Self::Runs,
+        Self::Failure,
+        Self::Signature,
+        Self::Artifact,
+        Self::Volume,
+        Self::Base,
+    ];
+
+    pub fn all(self) -> Key {
+        Key(vec![self as u8])
+    }
+
+    pub fn of(self, campaign: CampaignId) -> Key {
+        self.all().with(campaign.0.as_bytes())
+    }
+}
+
+impl Key {
+    pub fn format() -> Self {
+        Table::Meta.all().with("format")
+    }
+
+    pub fn newest_lease() -> Self {
+        Table::Meta.all().with("newest lease")
+    }
+
+    pub fn lease(id: LeaseId) -> Self {
+        Table::Lease.all().with(id.0.to_be_bytes())
+    }
+
+    pub fn with(mut self, bytes: impl AsRef<[u8]>) -> Self {
+        self.0.extend(bytes.as_ref());
+        self
+    }
+
+    pub fn with_number(self, number: u32) -> Self {
+        self.with(number.to_be_bytes())
+    }
+
+    /// Unique to one result.
+    pub fn with_result(self, run: Run, lease: LeaseId) -> Self {
+        self.with_number(run.cell.0).with_number(run.ordinal).with(lease.0.to_be_bytes())
+    }
+
+    pub fn slices(&self) -> Self {
+        Table::Slice.all().with(&self.0)
+    }
+}

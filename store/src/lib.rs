@@ -1,0 +1,90 @@
+//! Campaigns, results and artifacts in sled.
+//!
+//! A commit is atomic, and is on disk when it returns. This crate decides nothing about scheduling
+//! and knows nothing of the network.
+
+mod artifacts;
+mod campaigns;
+mod database;
+mod keys;
+mod reports;
+mod results;
+mod tokens;
+mod volumes;
+
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, MutexGuard};
+
+pub use artifacts::{Retention, Upload};
+pub use reports::FailureFilter;
+
+use crate::database::{Database, Writes};
+use crate::keys::Key;
+use crate::volumes::Volumes;
+
+/// Raised whenever what is stored changes so that an older jtfarm would misread it.
+pub const FORMAT_VERSION: u32 = 1;
+
+#[derive(Debug, thiserror::Error)]
+pub enum StoreError {
+    #[error("the database failed: {0}")]
+    Sled(#[from] sled::Error),
+    #[error("the data directory failed: {0}")]
+    Io(#[from] std::io::Error),
+    #[error("stored data is damaged: {0}")]
+    Damaged(String),
+    #[error("{} has format {found}, and this jtfarm reads format {FORMAT_VERSION}; upgrade jtfarm", path.display())]
+    Format { path: PathBuf, found: u32 },
+    #[error("there is no {0}")]
+    NotFound(String),
+    #[error("`{0}` is the start of more than one id; give more of it")]
+    Ambiguous(String),
+    #[error("{0}")]
+    Refused(String),
+}
+
+pub type Result<T> = std::result::Result<T, StoreError>;
+
+pub struct Store {
+    directory: PathBuf,
+    database: Database,
+    volumes: Volumes,
+    retention: Retention,
+    /// Held from the first read of a change to its commit.
+    writer: Mutex<()>,
+    /// Held while a volume is filled, dropped or deleted, and taken before `writer`.
+    filing: Mutex<()>,
+}
+
+impl Store {
+    pub fn open(directory: &Path, retention: Retention) -> Result<Self> {
+        let database = Database::open(&directory.join("results"), 64 << 20)?;
+        match database.get::<u32>(&Key::format())? {
+            Some(FORMAT_VERSION) => {}
+            Some(found) => return Err(StoreError::Format { path: directory.to_owned(), found }),
+            None => database.commit(Writes::of(Key::format(), &FORMAT_VERSION))?,
+        }
+        let volumes = Volumes::new(directory.join("volumes"));
+        let store = Self {
+            directory: directory.to_owned(),
+            database,
+            volumes,
+            retention,
+            writer: Mutex::new(()),
+            filing: Mutex::new(()),
+        };
+        store.finish_deletions()?;
+        store.sweep_orphans()?;
+        Ok(store)
+    }
+
+    /// The space left on the data directory's file system.
+    pub fn free_bytes(&self) -> Result<u64> {
+        let space = rustix::fs::statvfs(&self.directory).map_err(std::io::Error::from)?;
+        Ok(space.f_bavail.saturating_mul(space.f_frsize))
+    }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().expect("no holder of a store's lock panics")
+}

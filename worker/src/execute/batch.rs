@@ -1,0 +1,385 @@
+//! Runs tests of one job in one jtreg process, and takes each result as jtreg announces it.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::fs;
+use std::io;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use jtfarm_jtreg::invocation::{ANNOUNCEMENT_PREFIX, Announcement, Invocation, RunOptions};
+use jtfarm_jtreg::jtr::{Jtr, Section, result_stem, without_query};
+use jtfarm_jtreg::recipe::Recording;
+use jtfarm_jtreg::selection::has_changed;
+use jtfarm_jtreg::status::{Status, Verdict};
+use jtfarm_model::text::shorten;
+use jtfarm_model::{LeasedCell, NotRun, NotRunKind, Test, Way};
+use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
+
+use super::verdict::{Completed, PROBE, judge};
+use super::{Attempt, Bench, Finished, Lesson, blocking};
+use crate::jobs::ReadyJob;
+use crate::keeper::{Command, Ended, Keeper, Reply, Request};
+use crate::workspace::{Sandbox, exclusive_lock_file};
+
+/// jtreg has no limit of its own on its start-up, so it gets that of an action, and this on top.
+const START_UP_SECONDS: u32 = 120;
+const START_UP_GRACE: Duration = Duration::from_secs(20);
+/// Beyond a test's own limits: the time that jtreg gives a timeout handler, and some.
+const TEST_GRACE: Duration = Duration::from_secs(360);
+/// jtreg gives a free thread its next test at once, so one that stays free has no more to get.
+const IDLE_THREAD: Duration = Duration::from_millis(300);
+const CONSOLE_LIMIT: usize = 200_000;
+
+pub struct Batch {
+    pub bench: Arc<Bench>,
+    pub ready: Arc<ReadyJob>,
+    pub cells: Vec<Arc<LeasedCell>>,
+    pub seed: Option<i64>,
+    pub concurrency: u32,
+}
+
+/// Runs are known by their index in the batch.
+pub enum Progress {
+    Started(usize),
+    Finished(usize, Finished),
+    /// It needs only this many slots from now on.
+    Narrowed(u32),
+}
+
+struct Stage {
+    sandbox: Sandbox,
+    work: String,
+    run_options: RunOptions,
+}
+
+struct Tracking<'a> {
+    tell: &'a (dyn Fn(Progress) + Sync),
+    unstarted: BTreeSet<usize>,
+    running: BTreeMap<usize, Instant>,
+    last_word: Instant,
+    has_begun: bool,
+}
+
+impl Tracking<'_> {
+    fn finish(&mut self, index: usize, finished: impl Into<Finished>) {
+        self.unstarted.remove(&index);
+        self.running.remove(&index);
+        (self.tell)(Progress::Finished(index, finished.into()));
+    }
+
+    /// Those that a failure of the whole process falls on.
+    fn blamed(&self) -> Vec<usize> {
+        if self.running.is_empty() {
+            self.unstarted.first().copied().into_iter().collect()
+        } else {
+            self.running.keys().copied().collect()
+        }
+    }
+}
+
+impl Batch {
+    /// A run that has not been told of when this returns should be tried again.
+    pub async fn run(self, cancel: &CancellationToken, tell: impl Fn(Progress) + Sync) {
+        let unstarted = (0..self.cells.len()).collect();
+        let mut tracking = Tracking {
+            tell: &tell,
+            unstarted,
+            running: BTreeMap::new(),
+            last_word: Instant::now(),
+            has_begun: false,
+        };
+        if let Err(error) = Arc::new(self).attempt(cancel, &mut tracking).await {
+            tracking
+                .blamed()
+                .into_iter()
+                .for_each(|index| tracking.finish(index, Attempt::broken(&error, Way::Jtreg)));
+        }
+    }
+
+    fn test(&self, index: usize) -> &Test {
+        &self.cells[index].test
+    }
+
+    async fn attempt(
+        self: Arc<Self>,
+        cancel: &CancellationToken,
+        tracking: &mut Tracking<'_>,
+    ) -> io::Result<()> {
+        let batch = self.clone();
+        let (stage, changed) = blocking(move || batch.set_stage()).await?;
+        for index in changed {
+            let detail = "the test has been edited since the campaign began; start a new one";
+            tracking.finish(index, Attempt::NotRun(NotRun::new(NotRunKind::InputsChanged, detail)));
+        }
+        if tracking.unstarted.is_empty() {
+            return Ok(());
+        }
+        let stage = Arc::new(stage);
+        let mut keeper = self.bench.keepers.take()?;
+        let started = Instant::now();
+        let ended = cancel.run_until_cancelled(self.follow(&mut keeper, &stage, tracking)).await;
+        self.bench.keepers.sweep(keeper).await;
+        let (open, blamed, has_begun) = (tracking.unstarted.clone(), tracking.blamed(), tracking.has_begun);
+        let was_running = !tracking.running.is_empty();
+        let conclude = move || match ended.transpose()? {
+            None => Ok(Vec::new()),
+            Some(ended) if !was_running && ran_to_its_end(&ended) => {
+                Ok(open.into_iter().map(|it| (it, Attempt::NotRun(filtered(self.test(it))))).collect())
+            }
+            Some(ended) => match refusal(&ended).filter(|_| !has_begun) {
+                Some(reason) => {
+                    Ok(open.into_iter().map(|index| (index, Attempt::NotRun(reason.clone()))).collect())
+                }
+                None => blamed
+                    .into_iter()
+                    .map(|index| {
+                        Ok((index, self.failure(&stage, index, &ended, has_begun, started.elapsed())?))
+                    })
+                    .collect(),
+            },
+        };
+        let attempts: io::Result<Vec<(usize, Attempt)>> = blocking(conclude).await;
+        attempts?.into_iter().for_each(|(index, attempt)| tracking.finish(index, attempt));
+        Ok(())
+    }
+
+    /// Also gives the tests that are no longer what was submitted.
+    fn set_stage(&self) -> io::Result<(Stage, Vec<usize>)> {
+        let sandbox = self.bench.workspace.sandbox()?;
+        let work = format!("{}/work", sandbox.directory);
+        fs::create_dir(&work)?;
+        self.ready.cache.seed(
+            Path::new(&work),
+            self.concurrency,
+            self.cells.iter().map(|cell| &cell.test),
+        )?;
+        let run_options = RunOptions::new(&self.ready.job.options, Some(&sandbox.temporary), self.seed);
+        let changed = (0..self.cells.len())
+            .filter(|&index| has_changed(&self.ready.job.suite_root, self.test(index)))
+            .collect();
+        Ok((Stage { sandbox, work, run_options }, changed))
+    }
+
+    async fn follow(
+        self: &Arc<Self>,
+        keeper: &mut Keeper,
+        stage: &Arc<Stage>,
+        tracking: &mut Tracking<'_>,
+    ) -> io::Result<Ended> {
+        let invocation = Invocation {
+            job: &self.ready.job,
+            run_options: &stage.run_options,
+            java: &self.ready.java,
+            work: &stage.work,
+            lock: &exclusive_lock_file(),
+            concurrency: self.concurrency,
+            tests: tracking.unstarted.iter().map(|&index| self.test(index).name.as_str()).collect(),
+        };
+        let command = Command {
+            words: invocation.words(),
+            environment: self.ready.job.options.environment.clone(),
+            directory: stage.sandbox.directory.clone(),
+            output_limit: CONSOLE_LIMIT,
+            announce: Some(ANNOUNCEMENT_PREFIX.to_owned()),
+        };
+        keeper.send(&Request::Run(command)).await?;
+        let indexes: HashMap<&str, usize> =
+            (0..self.cells.len()).map(|index| (without_query(&self.test(index).name), index)).collect();
+        let (mut slots, mut timed_out) = (self.concurrency, false);
+        loop {
+            let needed = (tracking.running.len() as u32).max(1);
+            let idle_at =
+                if tracking.unstarted.is_empty() { Instant::now() } else { tracking.last_word + IDLE_THREAD };
+            let deadline = self.deadline(tracking).filter(|_| !timed_out);
+            let reply = tokio::select! {
+                biased;
+                reply = keeper.receive() => reply?,
+                () = tokio::time::sleep_until(idle_at), if tracking.has_begun && needed < slots => {
+                    slots = needed;
+                    (tracking.tell)(Progress::Narrowed(slots));
+                    continue;
+                }
+                () = tokio::time::sleep_until(deadline.unwrap_or(idle_at)), if deadline.is_some() => {
+                    timed_out = true;
+                    keeper.send(&Request::TimeOut { jstack: self.ready.jstack() }).await?;
+                    continue;
+                }
+            };
+            let line = match reply {
+                Reply::Announced(line) => line,
+                Reply::Ended(ended) => return Ok(ended),
+                Reply::CannotStart(why) => return Err(io::Error::other(why)),
+                Reply::Swept => return Err(io::Error::other("the keeper is out of step")),
+            };
+            match Announcement::parse(&line) {
+                Some(Announcement::Started(name)) => {
+                    tracking.has_begun = true;
+                    if let Some(index) = indexes.get(name).and_then(|index| tracking.unstarted.take(index)) {
+                        tracking.running.insert(index, Instant::now());
+                        (tracking.tell)(Progress::Started(index));
+                    }
+                }
+                Some(Announcement::Finished(name)) => {
+                    let index = indexes.get(name).copied();
+                    if let Some(index) = index.filter(|index| {
+                        tracking.running.contains_key(index) || tracking.unstarted.contains(index)
+                    }) {
+                        let (batch, stage) = (self.clone(), stage.clone());
+                        let read = blocking(move || batch.read_result(&stage, index)).await;
+                        tracking.finish(
+                            index,
+                            read.unwrap_or_else(|error| Attempt::broken(&error, Way::Jtreg).into()),
+                        );
+                    }
+                }
+                None => {}
+            }
+            tracking.last_word = Instant::now();
+        }
+    }
+
+    /// When jtreg itself is taken to hang. There is no telling how long an exclusive test waits for its turn.
+    fn deadline(&self, tracking: &Tracking) -> Option<Instant> {
+        let factor = f64::from(self.ready.job.options.timeout_factor.unwrap_or(1.0));
+        let after = |start: Instant, seconds: u32, grace| {
+            start.checked_add(Duration::try_from_secs_f64(f64::from(seconds) * factor).ok()? + grace)
+        };
+        if tracking.running.is_empty() {
+            return after(tracking.last_word, START_UP_SECONDS, START_UP_GRACE);
+        }
+        let deadline = |(&index, &start): (&usize, &Instant)| {
+            let test = self.test(index);
+            let seconds = if test.exclusive { test.time_limit.saturating_mul(20) } else { test.time_limit };
+            after(start, seconds, TEST_GRACE).filter(|_| seconds > 0)
+        };
+        // The last, so that no test that is within its limits is cut off.
+        tracking.running.iter().map(deadline).collect::<Option<Vec<_>>>()?.into_iter().max()
+    }
+
+    fn read_result(&self, stage: &Stage, index: usize) -> io::Result<Finished> {
+        let test = self.test(index);
+        let stem = format!("{}/{}", stage.work, result_stem(&test.name));
+        let file = format!("{stem}.jtr");
+        let text = String::from_utf8_lossy(&fs::read(&file)?).into_owned();
+        let jtr = Jtr::parse(&text).map_err(io::Error::other)?;
+        let recording = Recording {
+            jtr: &jtr,
+            test,
+            job: &self.ready.job,
+            work: &stage.work,
+            run_options: &stage.run_options,
+        };
+        let learnt =
+            self.ready.cache.learn(&recording, self.concurrency > 1, fs::metadata(&file)?.modified()?);
+        let lesson = learnt
+            .inspect_err(|error| tracing::warn!(%error, test = test.name, "cannot cache a test"))
+            .ok()
+            .map(Lesson::Known);
+
+        let millis = jtr.property("elapsed").split(' ').next().and_then(|millis| millis.parse().ok());
+        let completed = Completed {
+            jtr: &jtr,
+            jtr_text: Some(&text),
+            scratch: Path::new(&stem),
+            way: Way::Jtreg,
+            duration: Duration::from_millis(millis.unwrap_or(0)),
+            seed: stage.run_options.seed(),
+        };
+        let attempt = judge(&self.bench, &self.ready, &completed)?;
+        crate::workspace::remove_tree(Path::new(&stem));
+        Ok(Finished { attempt, lesson })
+    }
+
+    /// jtreg hung, died, or could not start a JVM with the job's flags.
+    fn failure(
+        &self,
+        stage: &Stage,
+        index: usize,
+        ended: &Ended,
+        has_begun: bool,
+        duration: Duration,
+    ) -> io::Result<Attempt> {
+        let status = match &ended.thread_dumps {
+            Some(_) => Status::timed_out("jtreg", duration.as_millis()),
+            None if !has_begun && probe_failed(ended) => {
+                let code =
+                    ended.stdout.lines().find_map(|line| line.strip_prefix("exit code: ")).unwrap_or("1");
+                Status::new(Verdict::Failed, &format!("Unexpected exit from test [exit code: {code}]"))
+            }
+            None => {
+                return Ok(Attempt::host_fault(
+                    &format!("jtreg ended early, with exit code {}", ended.code),
+                    &ended.stderr,
+                    Way::Jtreg,
+                ));
+            }
+        };
+        let dumps = ended.thread_dumps.as_deref().unwrap_or_default();
+        let streams = [("messages", dumps), ("System.out", &ended.stdout), ("System.err", &ended.stderr)];
+        let section = Section {
+            name: if has_begun { "jtreg" } else { PROBE }.to_owned(),
+            streams: streams.map(|(name, text)| (name.to_owned(), text.to_owned())).into(),
+            status: Some(status.clone()),
+        };
+        let jtr = Jtr {
+            properties: [("test".to_owned(), self.test(index).name.clone())].into(),
+            sections: vec![section],
+            status,
+        };
+        let scratch = Path::new(&stage.work).join("scratch");
+        judge(
+            &self.bench,
+            &self.ready,
+            &Completed {
+                jtr: &jtr,
+                jtr_text: None,
+                scratch: &scratch,
+                way: Way::Jtreg,
+                duration,
+                seed: stage.run_options.seed(),
+            },
+        )
+    }
+}
+
+/// A launcher that fails also exits with 1, so jtreg's closing line is needed too.
+fn ran_to_its_end(ended: &Ended) -> bool {
+    (0..=3).contains(&ended.code) && ended.stdout.lines().any(|line| line.starts_with("Test results: "))
+}
+
+fn probe_failed(ended: &Ended) -> bool {
+    let signs = ["failed to get JDK properties", "cannot determine version for JDK"];
+    signs.iter().any(|sign| ended.stderr.contains(sign) || ended.stdout.contains(sign))
+}
+
+/// Why jtreg would not start on this job, where no JVM under test is to blame.
+fn refusal(ended: &Ended) -> Option<NotRun> {
+    let lines = || ended.stderr.lines().chain(ended.stdout.lines());
+    let unusable = [
+        "error while loading shared libraries",
+        "Cannot run program",
+        "Error: dl failure",
+        "Error: could not open",
+    ];
+    let cause = lines().find(|line| unusable.iter().any(|sign| line.contains(sign)));
+    if cause.is_none() && (ended.code > 128 || probe_failed(ended)) {
+        return None;
+    }
+    let cause = cause
+        .or_else(|| lines().find(|line| !line.trim().is_empty() && !line.starts_with("Directory \"")))
+        .unwrap_or_default();
+    Some(NotRun::new(NotRunKind::SetupFailed, shorten(&format!("jtreg stopped: {cause}"), 500)))
+}
+
+/// Keywords and problem lists were applied when the campaign was planned, so these are what is left.
+fn filtered(test: &Test) -> NotRun {
+    match (test.requires.as_str(), test.modules.as_str()) {
+        ("", "") => NotRun::new(NotRunKind::SetupFailed, "jtreg did not select it"),
+        ("", modules) => {
+            NotRun::new(NotRunKind::Modules, format!("the JDK lacks one of its modules: {modules}"))
+        }
+        (requires, _) => NotRun::new(NotRunKind::Requires, requires),
+    }
+}

@@ -1,0 +1,138 @@
+//! From a .jtr file to an outcome. Runs under jtreg and replayed runs both come through here.
+
+use std::io;
+use std::net::ToSocketAddrs;
+use std::path::Path;
+use std::time::Duration;
+
+use jtfarm_jtreg::jtr::{Jtr, Section};
+use jtfarm_jtreg::rejection::{Speaker, rejection};
+use jtfarm_jtreg::status::Verdict;
+use jtfarm_model::text::shorten;
+use jtfarm_model::{Evidence, Execution, NotRun, NotRunKind, Outcome, Signature, Way};
+use jtfarm_triage::FailedRun;
+
+use super::evidence::Gathering;
+use super::{Attempt, Bench, Ran, Rejection};
+use crate::jobs::ReadyJob;
+use crate::machine;
+
+/// The section that stands for jtreg's own start-up.
+pub const PROBE: &str = "probe";
+/// A test's own "No space left on device" is the host's fault only with less room than this.
+const FULL_DISK_BYTES: u64 = 64 << 20;
+const STATUS_CHARACTERS: usize = 1000;
+
+pub struct Completed<'a> {
+    pub jtr: &'a Jtr,
+    /// The file as jtreg wrote it; `None` if there is none.
+    pub jtr_text: Option<&'a str>,
+    /// Where the run left its files.
+    pub scratch: &'a Path,
+    pub way: Way,
+    pub duration: Duration,
+    pub seed: Option<i64>,
+}
+
+/// The outcome and signature of a test that did not pass.
+pub fn diagnose(jtr: &Jtr, crash_logs: &[String]) -> (Outcome, Signature) {
+    let section = jtr.failed_section();
+    let stream = |name| section.map_or("", |section| section.stream(name));
+    let action = section.map_or("", |section| &section.name);
+    let diagnosis = jtfarm_triage::diagnose(&FailedRun {
+        test: if action == PROBE { "" } else { jtr.property("test") },
+        action,
+        status: &jtr.status.to_string(),
+        messages: stream("messages"),
+        stdout: section.map_or("", Section::stdout),
+        stderr: stream("System.err"),
+        crash_logs: &crash_logs.iter().map(String::as_str).collect::<Vec<_>>(),
+    });
+    let outcome = match diagnosis.crashed {
+        true => Outcome::Crashed,
+        false if jtr.status.is_timeout() => Outcome::TimedOut,
+        false => Outcome::Failed,
+    };
+    (outcome, diagnosis.signature)
+}
+
+pub fn judge(bench: &Bench, ready: &ReadyJob, completed: &Completed) -> io::Result<Attempt> {
+    let Completed { jtr, way, duration, seed, .. } = *completed;
+    let mut ran = Ran {
+        execution: Execution {
+            outcome: Outcome::Passed,
+            way,
+            duration,
+            seed,
+            not_replayable: None,
+            evidence: None,
+        },
+        files: None,
+        rejection: None,
+    };
+    if jtr.status.verdict == Verdict::Passed {
+        if jtr.has_skip() {
+            ran.execution.outcome = Outcome::Skipped;
+        }
+        return Ok(Attempt::Ran(Box::new(ran)));
+    }
+    if jtr.status.is_ignored() {
+        return Ok(Attempt::NotRun(NotRun::new(
+            NotRunKind::Ignored,
+            shorten(&jtr.status.reason, STATUS_CHARACTERS),
+        )));
+    }
+    // A JDK that is being rebuilt fails in ways that say nothing of either version.
+    if let Err(changed) = ready.check_jdk() {
+        return Ok(Attempt::NotRun(changed));
+    }
+
+    let output = jtr
+        .failed_section()
+        .map(|section| format!("{}{}", section.stdout(), section.stream("System.err")))
+        .unwrap_or_default();
+    let host_fault = host_fault(bench, &format!("{}\n{output}", jtr.status));
+    let mut gathering = Gathering::new(&bench.staging)?;
+    let name = jtfarm_jtreg::jtr::result_stem(jtr.property("test"));
+    let text = completed.jtr_text.map_or_else(|| jtr.to_string(), str::to_owned);
+    gathering.add_text(&format!("{}.jtr", name.rsplit('/').next().unwrap_or_default()), &text);
+    let crash_logs = gathering.add_tree(completed.scratch);
+    let (outcome, signature) =
+        host_fault.map_or_else(|| diagnose(jtr, &crash_logs), |signature| (Outcome::HostFault, signature));
+
+    let of_job = jtr.failed_section().is_some_and(|section| section.name == PROBE);
+    let never_started = of_job
+        || jtr.status.reason.ends_with("[exit code: 1]")
+        || jtr.status.reason.starts_with("Compilation failed");
+    let speaker = if never_started { Speaker::Launcher } else { Speaker::Test };
+    let cause = rejection(&output, speaker, &ready.job.options).filter(|_| outcome == Outcome::Failed);
+    // Some tests quote a collector conflict that they caused on purpose, and fail for another reason.
+    let is_the_failure = |cause: &String| never_started || signature.title.contains(cause);
+    ran.rejection = cause
+        .filter(is_the_failure)
+        .map(|cause| Rejection { cause: shorten(&cause, STATUS_CHARACTERS), of_job });
+
+    let (artifacts, files) = gathering.finish();
+    let status = shorten(&jtr.status.to_string(), STATUS_CHARACTERS);
+    ran.execution.outcome = outcome;
+    ran.execution.evidence =
+        Some(Box::new(Evidence { status, signature, artifacts, load: machine::load_average() }));
+    ran.files = Some(files);
+    Ok(Attempt::Ran(Box::new(ran)))
+}
+
+/// Only what the host bears out is the host's fault.
+fn host_fault(bench: &Bench, output: &str) -> Option<Signature> {
+    let line_with = |words: &str| output.lines().find(|line| line.contains(words));
+    if let Some(line) =
+        line_with("No space left on device").filter(|_| bench.workspace.free_bytes() < FULL_DISK_BYTES)
+    {
+        return Some(jtfarm_triage::host_fault("the disk is full", line));
+    }
+    let host = machine::host_name();
+    let line = line_with(&format!("UnknownHostException: {host}"))?;
+    (host.as_str(), 0)
+        .to_socket_addrs()
+        .is_err()
+        .then(|| jtfarm_triage::host_fault("the host cannot resolve its own name", line))
+}

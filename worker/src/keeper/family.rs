@@ -1,0 +1,109 @@
+//! All processes that descend from the keeper.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::io;
+use std::time::{Duration, Instant};
+
+use rustix::io::Errno;
+use rustix::process::{Pid, Signal, WaitOptions};
+use tokio::signal::unix::{self, SignalKind};
+use tokio::sync::Notify;
+
+/// A process that is stuck in the kernel, or belongs to another user, is not waited for longer.
+const KILL_PATIENCE: Duration = Duration::from_secs(60);
+
+pub struct Family {
+    exit_codes: RefCell<HashMap<Pid, i32>>,
+    reaped: Notify,
+    child_signals: RefCell<Option<unix::Signal>>,
+}
+
+impl Family {
+    /// From now on an orphan among the descendants becomes this process's child.
+    pub fn found() -> io::Result<Self> {
+        rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
+        let child_signals = RefCell::new(Some(unix::signal(SignalKind::child())?));
+        Ok(Self { exit_codes: RefCell::default(), reaped: Notify::new(), child_signals })
+    }
+
+    /// Orphans are reaped at once, as init would, since tests wait for them to disappear.
+    pub async fn reap_forever(&self) {
+        let Some(mut signals) = self.child_signals.take() else { return };
+        while signals.recv().await.is_some() {
+            self.reap();
+        }
+    }
+
+    /// False if there are no children left.
+    fn reap(&self) -> bool {
+        loop {
+            match rustix::process::wait(WaitOptions::NOHANG) {
+                Ok(Some((pid, status))) => {
+                    let code =
+                        status.exit_status().or(status.terminating_signal().map(|signal| 128 + signal));
+                    self.exit_codes.borrow_mut().insert(pid, code.unwrap_or(-1));
+                    self.reaped.notify_waiters();
+                }
+                Err(Errno::CHILD) => return false,
+                _ => return true,
+            }
+        }
+    }
+
+    /// An orphan that had the same number must not be taken for a new child.
+    pub fn forget(&self, pid: Pid) {
+        self.exit_codes.borrow_mut().remove(&pid);
+    }
+
+    pub async fn exit_code(&self, pid: Pid) -> i32 {
+        loop {
+            let reaped = self.reaped.notified();
+            if let Some(&code) = self.exit_codes.borrow().get(&pid) {
+                return code;
+            }
+            reaped.await;
+        }
+    }
+
+    pub async fn kill_all(&self) {
+        let deadline = Instant::now() + KILL_PATIENCE;
+        while self.reap() && Instant::now() < deadline {
+            for (pid, _) in descendants() {
+                let _ = rustix::process::kill_process(pid, Signal::KILL);
+            }
+            tokio::time::sleep(Duration::from_millis(5)).await;
+        }
+        self.exit_codes.borrow_mut().clear();
+    }
+
+    /// Parents before their children.
+    pub fn jvms(&self) -> Vec<Pid> {
+        descendants()
+            .into_iter()
+            .filter(|(_, name)| name == "java" || name == "javac")
+            .map(|(pid, _)| pid)
+            .collect()
+    }
+}
+
+/// Each with its program's name.
+fn descendants() -> Vec<(Pid, String)> {
+    let mut children: HashMap<Pid, Vec<(Pid, String)>> = HashMap::new();
+    let read = |entry: std::fs::DirEntry| {
+        let pid = Pid::from_raw(entry.file_name().to_str()?.parse().ok()?)?;
+        let stat = String::from_utf8_lossy(&std::fs::read(entry.path().join("stat")).ok()?).into_owned();
+        let (name, fields) = stat.split_once('(')?.1.rsplit_once(')')?;
+        Some((Pid::from_raw(fields.split_whitespace().nth(1)?.parse().ok()?)?, pid, name.to_owned()))
+    };
+    for (parent, pid, name) in std::fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(read) {
+        children.entry(parent).or_default().push((pid, name));
+    }
+    let mut found = children.remove(&rustix::process::getpid()).unwrap_or_default();
+    let mut next = 0;
+    while let Some(&(pid, _)) = found.get(next) {
+        found.extend(children.remove(&pid).unwrap_or_default());
+        next += 1;
+    }
+    found
+}

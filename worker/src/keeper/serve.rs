@@ -1,0 +1,206 @@
+//! The keeper's own side: starts processes, reads their output and reaps them.
+
+use std::io::{self, Write};
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::process::CommandExt;
+use std::process::Stdio;
+use std::time::Duration;
+
+use jtfarm_jtreg::status::STATUS_PREFIX;
+use rustix::process::{Pid, Signal};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader, Lines};
+use tokio::net::unix::pipe;
+use tokio::signal::unix::{SignalKind, signal};
+
+use super::capture::{Capture, LineWatcher};
+use super::family::Family;
+use super::{Command, Ended, NAME, Reply, Request};
+
+const JSTACK_LIMIT: Duration = Duration::from_secs(30);
+const MOST_JVMS_TO_DUMP: usize = 4;
+const DUMP_LIMIT: usize = 1 << 20;
+
+type Requests = Lines<BufReader<pipe::Receiver>>;
+
+/// Runs a keeper until its standard input closes.
+pub fn main() -> io::Result<()> {
+    rustix::thread::set_name(&std::ffi::CString::new(NAME)?)?;
+    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
+        let family = Family::found()?;
+        // Only the worker says when to stop. A handled signal is also back at its default in a child.
+        let _handled =
+            [SignalKind::terminate(), SignalKind::interrupt(), SignalKind::hangup(), SignalKind::quit()]
+                .map(signal);
+        let mut requests =
+            BufReader::new(pipe::Receiver::from_owned_fd(io::stdin().as_fd().try_clone_to_owned()?)?).lines();
+        tokio::select! {
+            _ = serve(&family, &mut requests) => {}
+            () = family.reap_forever() => {}
+        }
+        family.kill_all().await;
+        Ok(())
+    })
+}
+
+async fn serve(family: &Family, requests: &mut Requests) -> io::Result<()> {
+    loop {
+        let sweep = match next(requests).await? {
+            Request::Run(command) => match start(family, &command) {
+                Ok(process) => supervise(family, process, requests).await?,
+                Err(error) => {
+                    reply(&Reply::CannotStart(format!("cannot start {}: {error}", command.words[0])))
+                        .map(|()| false)?
+                }
+            },
+            // The process ended just in time.
+            Request::TimeOut { .. } => false,
+            Request::Sweep => true,
+        };
+        if sweep {
+            family.kill_all().await;
+            reply(&Reply::Swept)?;
+        }
+    }
+}
+
+async fn next(requests: &mut Requests) -> io::Result<Request> {
+    Ok(serde_json::from_str(&requests.next_line().await?.ok_or(io::ErrorKind::UnexpectedEof)?)?)
+}
+
+fn reply(reply: &Reply) -> io::Result<()> {
+    writeln!(io::stdout(), "{}", serde_json::to_string(reply)?)
+}
+
+/// True if a sweep was asked for meanwhile.
+async fn supervise(family: &Family, mut process: Process, requests: &mut Requests) -> io::Result<bool> {
+    let jstack = tokio::select! {
+        code = process.finish(family) => return reply(&Reply::Ended(process.ended(code, None))).map(|()| false),
+        request = next(requests) => match request? {
+            Request::TimeOut { jstack } => jstack,
+            _ => return Ok(true),
+        },
+    };
+    let pid = process.pid;
+    let keep_reading = async {
+        process.finish(family).await;
+        std::future::pending().await
+    };
+    let dumps = tokio::select! {
+        dumps = dump_threads(family, pid, &jstack) => dumps,
+        never = keep_reading => never,
+        request = next(requests) => return request.map(|_| true),
+    };
+    family.kill_all().await;
+    reply(&Reply::Ended(process.ended(128 + Signal::KILL.as_raw(), Some(dumps)))).map(|()| false)
+}
+
+async fn dump_threads(family: &Family, first: Pid, jstack: &str) -> String {
+    let mut jvms = family.jvms();
+    jvms.sort_by_key(|&pid| pid != first);
+    let mut dumps = String::new();
+    for pid in jvms.into_iter().take(MOST_JVMS_TO_DUMP) {
+        dumps += &format!("Running jstack on process {}\n", pid.as_raw_pid());
+        let words = vec![jstack.to_owned(), pid.as_raw_pid().to_string()];
+        let command = Command {
+            words,
+            environment: Default::default(),
+            directory: "/".to_owned(),
+            output_limit: DUMP_LIMIT,
+            announce: None,
+        };
+        let mut code = None;
+        if let Ok(mut process) = start(family, &command) {
+            code = tokio::time::timeout(JSTACK_LIMIT, process.finish(family)).await.ok();
+            let ended = process.ended(0, None);
+            dumps.extend([ended.stdout, ended.stderr]);
+        }
+        // A JVM that cannot be attached to may still print its threads on standard output.
+        if code != Some(0) && rustix::process::kill_process(pid, Signal::QUIT).is_ok() {
+            tokio::time::sleep(Duration::from_secs(1)).await;
+        }
+    }
+    dumps
+}
+
+struct Process {
+    pid: Pid,
+    stdout: Stream,
+    stderr: Stream,
+    status_line: Option<String>,
+}
+
+struct Stream {
+    pipe: pipe::Receiver,
+    capture: Capture,
+    watcher: Option<LineWatcher>,
+}
+
+fn start(family: &Family, command: &Command) -> io::Result<Process> {
+    let mut builder = std::process::Command::new(&command.words[0]);
+    builder
+        .args(&command.words[1..])
+        .env_clear()
+        .envs(&command.environment)
+        .current_dir(&command.directory)
+        .process_group(0);
+    builder.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    #[allow(unsafe_code)]
+    // SAFETY: the closure makes one system call and allocates nothing.
+    unsafe {
+        builder.pre_exec(|| Ok(rustix::process::set_parent_process_death_signal(Some(Signal::KILL))?));
+    }
+    #[allow(clippy::zombie_processes, reason = "the family reaps every child")]
+    let mut child = builder.spawn()?;
+    drop(child.stdin.take());
+    family.forget(Pid::from_child(&child));
+    let stream = |pipe: Option<OwnedFd>, prefix: Option<&str>| {
+        let pipe = pipe::Receiver::from_owned_fd(pipe.expect("it is piped"))?;
+        Ok::<_, io::Error>(Stream {
+            pipe,
+            capture: Capture::new(command.output_limit),
+            watcher: prefix.map(LineWatcher::new),
+        })
+    };
+    Ok(Process {
+        pid: Pid::from_child(&child),
+        stdout: stream(child.stdout.take().map(OwnedFd::from), command.announce.as_deref())?,
+        stderr: stream(child.stderr.take().map(OwnedFd::from), Some(STATUS_PREFIX))?,
+        status_line: None,
+    })
+}
+
+impl Process {
+    /// Safe to cancel and call again.
+    async fn finish(&mut self, family: &Family) -> i32 {
+        let announce = |line| drop(reply(&Reply::Announced(line)));
+        tokio::join!(self.stdout.drain(announce), self.stderr.drain(|line| self.status_line = Some(line)));
+        family.exit_code(self.pid).await
+    }
+
+    fn ended(self, code: i32, thread_dumps: Option<String>) -> Ended {
+        let (stdout, stderr) = (self.stdout.capture.into_text(), self.stderr.capture.into_text());
+        Ended {
+            pid: self.pid.as_raw_pid(),
+            code,
+            stdout,
+            stderr,
+            status_line: self.status_line,
+            thread_dumps,
+        }
+    }
+}
+
+impl Stream {
+    async fn drain(&mut self, mut found: impl FnMut(String)) {
+        let mut buffer = vec![0; 64 << 10];
+        while let Ok(length @ 1..) = self.pipe.read(&mut buffer).await {
+            self.capture.push(&buffer[..length]);
+            if let Some(watcher) = &mut self.watcher {
+                watcher.push(&buffer[..length], &mut found);
+            }
+        }
+        if let Some(watcher) = &mut self.watcher {
+            watcher.push(b"\n", &mut found);
+        }
+    }
+}
