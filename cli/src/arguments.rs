@@ -53,6 +53,35 @@ pub enum Command {
         #[arg(long, conflicts_with = "all")]
         runs: bool,
     },
+    /// List a campaign's failures by cause, or show one cause in full
+    Failures {
+        #[command(flatten)]
+        campaign: CampaignArgument,
+        /// The start of a signature's id, or a bug that a rule names
+        signature: Option<String>,
+        /// First give the stored failures their signatures anew, by this version's algorithm
+        #[arg(long)]
+        regroup: bool,
+    },
+    /// Tie failures to known bugs, or merge their groups
+    Rules {
+        #[command(subcommand)]
+        command: Option<RulesCommand>,
+    },
+    /// Group the failures in jtreg work directories, .jtr files and hs_err files
+    Triage {
+        #[arg(required = true)]
+        paths: Vec<PathBuf>,
+    },
+    /// Run a stored run again on this machine, with its JDK, test, flags and seeds
+    Repro {
+        run: String,
+        /// Print a plain jtreg command instead
+        #[arg(long)]
+        print: bool,
+        #[command(flatten)]
+        stop: StopArguments,
+    },
     /// List the files kept from failed runs, or get them
     Artifacts {
         /// A run's id, or a campaign for all of its failed runs
@@ -154,6 +183,12 @@ pub struct RunArguments {
     /// Start jtreg for every run
     #[arg(long)]
     pub no_replay: bool,
+    /// Record the tests' JVMs with JFR: `default`, `profile` or a .jfc file
+    #[arg(long, value_name = "SETTINGS", num_args = 0..=1, require_equals = true, default_missing_value = "default")]
+    pub jfr: Option<String>,
+    /// Whether failures that a rule ties to a bug set the exit status [default: any]
+    #[arg(long)]
+    pub fail_on: Option<FailOn>,
     /// Runs at once on a machine [default: one per core, with 2 GiB each]
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=i64::from(MAX_SLOTS)))]
     pub slots: Option<u32>,
@@ -207,6 +242,13 @@ pub enum Preset {
     MakeTest,
 }
 
+#[derive(Clone, Copy, PartialEq, ValueEnum, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum FailOn {
+    Any,
+    New,
+}
+
 #[derive(Args)]
 #[command(next_help_heading = "On a shared farm")]
 pub struct FarmArguments {
@@ -239,14 +281,41 @@ pub enum JfrCommand {
         #[arg(required = true)]
         files: Vec<PathBuf>,
     },
-    /// Rank what differs between two recordings or two sets of them
+    /// Rank what differs between two recordings, two sets, or a cell's failing and passing runs
     Diff {
-        #[arg(num_args = 2, value_names = ["A", "B"], required_unless_present = "a", conflicts_with = "a")]
+        #[arg(num_args = 2, value_names = ["A", "B"], required_unless_present_any = ["a", "campaign"], conflicts_with_all = ["a", "campaign"])]
         files: Vec<PathBuf>,
+        /// Compare the passing runs (A) and failing runs (B) that `--jfr` recorded
+        #[arg(long, conflicts_with = "a")]
+        campaign: Option<String>,
+        /// The cell's number [default: the one with most failures among those with both]
+        #[arg(long, requires = "campaign")]
+        cell: Option<u32>,
         #[arg(long, num_args = 1.., requires = "b", value_name = "FILE")]
         a: Vec<PathBuf>,
         #[arg(long, num_args = 1.., requires = "a", value_name = "FILE")]
         b: Vec<PathBuf>,
+    },
+}
+
+#[derive(Subcommand)]
+pub enum RulesCommand {
+    List,
+    /// Make a rule, or add to the one of that name
+    Add {
+        /// Mark the failures as known under this id, such as JDK-8324083
+        #[arg(long, required_unless_present = "merge", conflicts_with = "merge")]
+        bug: Option<String>,
+        /// Only make one group of them, with this title
+        #[arg(long, value_name = "TITLE")]
+        merge: Option<String>,
+        signatures: Vec<String>,
+        /// A regular expression, tried on each signature's id, title and lines
+        #[arg(long, allow_hyphen_values = true)]
+        pattern: Vec<String>,
+    },
+    Remove {
+        name: String,
     },
 }
 

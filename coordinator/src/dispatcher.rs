@@ -129,8 +129,10 @@ impl Desk {
         }
         for failure in self.store.commit(output.changes)? {
             let Failure { campaign, id: run, host: worker, outcome, .. } = &failure;
-            tracing::info!(%campaign, %run, worker, %outcome, signature = failure.evidence.signature.id, "evidence kept");
-            if let Some(update) = updates.get_mut(campaign) {
+            tracing::info!(%campaign, %run, worker, %outcome, signature = failure.evidence.signatures.first().map(|it| it.id.as_str()), "evidence kept");
+            if let Some(update) =
+                updates.get_mut(campaign).filter(|_| !failure.evidence.signatures.is_empty())
+            {
                 update.failures.push(failure);
             }
         }

@@ -7,6 +7,8 @@ mod access;
 mod dispatcher;
 mod housekeeping;
 mod identity;
+mod regroup;
+mod retention;
 mod server;
 mod services;
 
@@ -18,6 +20,7 @@ use jtfarm_store::{Retention, Store};
 
 use crate::dispatcher::Dispatcher;
 pub use crate::identity::{Identity, init};
+pub use crate::retention::read_retention;
 pub use crate::server::Listener;
 pub use jtfarm_scheduler::Policy;
 

@@ -9,6 +9,7 @@ mod audit;
 mod contents;
 mod diff;
 mod format;
+mod salvage;
 mod summary;
 mod tally;
 mod text;
@@ -21,6 +22,7 @@ pub use audit::{AbsentEntry, Audit};
 pub use contents::{Contents, Damage, DamageKind};
 pub use diff::{Diff, Difference, Spread, Verdict, diff};
 use format::Source;
+pub use salvage::salvage;
 pub use summary::{Compilation, CompilerTotals, Gc, Safepoints, Summary, Timings};
 pub use tally::Tally;
 

@@ -326,7 +326,11 @@ pub fn named_files(options: &JtregOptions) -> impl Iterator<Item = &str> {
         .chain(&options.launcher_options)
         .flat_map(|flag| flag_parts(flag).filter_map(|(_, path)| path));
     let image = options.values("-e").filter_map(|variable| variable.strip_prefix("TEST_IMAGE_DIR="));
-    of_options.chain(of_flags).chain(image).filter(|path| path.starts_with('/') && Path::new(path).exists())
+    of_options
+        .chain(of_flags)
+        .chain(image)
+        .chain(options.recording.as_deref())
+        .filter(|path| path.starts_with('/') && Path::new(path).exists())
 }
 
 /// Unlike jtreg, this takes `#` as a comment only at the start of a word, so `Test.java#id0` is one test.

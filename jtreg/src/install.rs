@@ -99,7 +99,7 @@ impl Jdk {
     }
 }
 
-fn feature_version(home: &Path) -> Option<u32> {
+pub fn feature_version(home: &Path) -> Option<u32> {
     let release = read_text(&home.join("release")).ok()?;
     let version = release.lines().find_map(|line| line.strip_prefix("JAVA_VERSION=\""))?;
     version.strip_prefix("1.").unwrap_or(version).split(|it: char| !it.is_ascii_digit()).next()?.parse().ok()

@@ -18,7 +18,7 @@ impl RunOptions {
     pub fn new(options: &JtregOptions, temporary: Option<&str>, seed: Option<i64>) -> Self {
         Self {
             temporary: temporary.filter(|_| !options.sets_property(TEMPORARY_PROPERTY)).map(str::to_owned),
-            seed: seed.filter(|_| !options.sets_property(SEED_PROPERTY)),
+            seed: seed.filter(|_| !options.keeps_default_seed && !options.sets_property(SEED_PROPERTY)),
         }
     }
 

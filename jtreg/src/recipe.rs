@@ -14,14 +14,15 @@ use crate::jtr::{Jtr, Section, result_stem};
 use crate::rerun::Rerun;
 
 const MAIN_WRAPPER: &str = "com.sun.javatest.regtest.agent.MainWrapper";
-const JAVA_OPTIONS: &str = "-Dtest.java.opts=";
 pub const DEFAULT_TIMEOUT_SECONDS: u32 = 120;
 
 // No argument or variable can hold a NUL, so no text can be mistaken for a slot.
 const CLASSES: &str = "\0classes\0";
 const SCRATCH: &str = "\0scratch\0";
 const ARGUMENT_FILE: &str = "\0arguments\0";
+/// The run's own options as words, and as they stand within `test.java.opts`.
 const RUN_OPTIONS: &str = "\0options\0";
+const JOINED_RUN_OPTIONS: &str = "\0joined options\0";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Recipe {
@@ -230,9 +231,11 @@ impl Recording<'_> {
         }
         let slots =
             [(argument_file.as_str(), ARGUMENT_FILE), (classes, CLASSES), (directory.as_str(), SCRATCH)];
+        let joined = self.run_options.words().join(" ");
         let template = |text: &str| {
             let text =
-                slots.iter().fold(text.to_owned(), |text, (path, slot)| replace_path(&text, path, slot));
+                if joined.is_empty() { text.to_owned() } else { text.replace(&joined, JOINED_RUN_OPTIONS) };
+            let text = slots.iter().fold(text, |text, (path, slot)| replace_path(&text, path, slot));
             let tied =
                 text.contains(self.work) || self.run_options.temporary().is_some_and(|it| text.contains(it));
             if tied { Err(NotReplayable::TiedToRun) } else { Ok(text) }
@@ -266,17 +269,11 @@ impl Recording<'_> {
         Rerun::parse(text).filter(|_| !ambiguous).ok_or(NotReplayable::Ambiguous)
     }
 
-    /// The run's own options stand once among the words and once within `test.java.opts`.
+    /// jtreg puts them before the test's own arguments, which may repeat them through `${test.java.opts}`.
     fn with_slot_for_run_options(&self, mut words: Vec<String>) -> Vec<String> {
         let own = self.run_options.words();
-        if own.is_empty() {
-            return words;
-        }
-        if let Some(start) = words.windows(own.len()).position(|window| window == own) {
+        if let Some(start) = words.windows(own.len().max(1)).position(|window| window == own) {
             words.splice(start..start + own.len(), [RUN_OPTIONS.to_owned()]);
-        }
-        for word in words.iter_mut().filter(|word| word.starts_with(JAVA_OPTIONS)) {
-            *word = word.replacen(&own.join(" "), RUN_OPTIONS, 1);
         }
         words
     }
@@ -331,7 +328,7 @@ impl Step {
             text.replace(CLASSES, places.classes)
                 .replace(SCRATCH, places.scratch)
                 .replace(ARGUMENT_FILE, places.argument_file)
-                .replace(RUN_OPTIONS, &own.join(" "))
+                .replace(JOINED_RUN_OPTIONS, &own.join(" "))
         };
         let fill_all = |map: &BTreeMap<String, String>| {
             map.iter().map(|(key, value)| (fill(key), fill(value))).collect()

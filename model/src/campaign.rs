@@ -24,6 +24,8 @@ pub struct Settings {
     pub stop: StopRule,
     /// A regular expression. Only failures whose signature it matches move the stop rule.
     pub aim: Option<String>,
+    /// Failures that a rule ties to a bug do not make the campaign fail.
+    pub tolerates_known: bool,
     /// Run jtreg for every run.
     pub no_replay: bool,
     /// A campaign runs only on slots that no campaign of a higher priority wants.

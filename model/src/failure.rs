@@ -7,6 +7,9 @@ use strum::Display;
 
 use crate::{CampaignId, Digest, Outcome, Run, RunId, Way};
 
+/// Of this many passing runs of a cell, the recordings of `--jfr` are kept.
+pub const PASSING_SAMPLES: u32 = 10;
+
 /// A failure's cause, with everything that varies between runs taken out.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Signature {
@@ -48,7 +51,10 @@ pub enum FailureKind {
     BareExit,
     /// jtreg could not run the test as it is described.
     TestError,
+    /// A fault in a recording that `--jfr` made, or one that made a test fail.
     Jfr,
+    /// A fault in a recording that a test made for itself, perhaps on purpose.
+    TestRecording,
 }
 
 /// A file kept from a run.
@@ -79,12 +85,19 @@ impl Artifact {
     }
 }
 
-/// What a worker knows of a run that did not simply pass or skip.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// How a JVM names the first recording that it was started with, which is that of `--jfr`.
+pub fn is_campaign_recording(file: &str) -> bool {
+    let name = file.rsplit('/').next().unwrap_or(file);
+    name.starts_with("hotspot-pid-") && name.contains("-id-1-") && name.ends_with(".jfr")
+}
+
+/// What a worker keeps of a run that failed, or that left a recording worth keeping.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Evidence {
     /// jtreg's status line, or its equivalent.
     pub status: String,
-    pub signature: Signature,
+    /// The cause, unless the run passed or skipped, and then the faults in its recordings.
+    pub signatures: Vec<Signature>,
     pub artifacts: Vec<Artifact>,
     /// The machine's one-minute load average when the run ended.
     pub load: f32,

@@ -55,6 +55,11 @@ impl CampaignId {
 }
 
 impl RunId {
+    /// The prefix that is shown to people.
+    pub fn short(self) -> String {
+        self.to_string()[..13].to_owned()
+    }
+
     /// The name of this run's result under a lease that no longer counts.
     pub fn superseded(self, lease: LeaseId) -> Self {
         Self(Uuid::new_v5(&self.0, &lease.0.to_be_bytes()))

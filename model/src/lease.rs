@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Build, CampaignId, CellId, Evidence, JtregOptions, LeaseId, Mount, NotRun, Outcome, Plan, Run, Setup,
-    Test, Way,
+    Signature, Test, Way,
 };
 
 /// A batch of runs lent to one worker, with all that it needs to execute them.
@@ -95,6 +95,17 @@ pub struct Execution {
     /// Why the cell cannot be replayed, if that is known.
     pub not_replayable: Option<String>,
     pub evidence: Option<Box<Evidence>>,
+}
+
+impl Execution {
+    pub fn signatures(&self) -> &[Signature] {
+        self.evidence.as_ref().map_or(&[], |evidence| &evidence.signatures)
+    }
+
+    /// The title of its first signature.
+    pub fn cause(&self) -> &str {
+        self.signatures().first().map_or("", |signature| &signature.title)
+    }
 }
 
 /// A worker's whole claim on leases. It may be lost, repeated or late without harm.

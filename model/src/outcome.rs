@@ -140,6 +140,7 @@ pub enum NotRunKind {
     /// jtreg refused the command line or the suite, or the JDK does not start.
     SetupFailed,
     InputsChanged,
+    FailsUnderJfr,
     HostFaults,
     KillsWorkers,
     Unserved,
@@ -155,7 +156,12 @@ impl NotRunKind {
     pub fn is_shortfall(self) -> bool {
         matches!(
             self,
-            Self::SetupFailed | Self::InputsChanged | Self::HostFaults | Self::KillsWorkers | Self::Unserved
+            Self::SetupFailed
+                | Self::InputsChanged
+                | Self::FailsUnderJfr
+                | Self::HostFaults
+                | Self::KillsWorkers
+                | Self::Unserved
         )
     }
 }

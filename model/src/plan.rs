@@ -105,6 +105,10 @@ pub struct JtregOptions {
     pub other: Vec<String>,
     /// The variables that jtreg reads or passes on.
     pub environment: BTreeMap<String, String>,
+    /// The JFR settings with which the test's JVMs are recorded.
+    pub recording: Option<String>,
+    /// No run is given a seed of its own.
+    pub keeps_default_seed: bool,
 }
 
 impl JtregOptions {

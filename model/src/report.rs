@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use crate::stats::Rate;
-use crate::{CampaignState, CellId, ExecutionMode, NotRun, Platform, RunId, Signature, Tally};
+use crate::{CampaignState, CellId, ExecutionMode, FailureKind, NotRun, Platform, RunId, Signature, Tally};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Report {
@@ -80,6 +80,10 @@ pub struct SignatureReport {
     pub uncounted: u64,
     pub example_run: RunId,
     pub occurrences: Vec<Occurrences>,
+    /// The bug that a rule ties it to.
+    pub bug: Option<String>,
+    /// The other signatures that a rule has merged into it.
+    pub merged: Vec<String>,
 }
 
 /// How often a signature was counted in one cell on one host.
@@ -124,9 +128,15 @@ pub enum Conclusion {
 impl Report {
     pub fn conclusion(&self) -> Conclusion {
         let tally = self.campaign.progress.tally;
-        if tally.failures() > 0 {
+        let tolerates_known = self.campaign.settings.tolerates_known;
+        let is_against = |group: &SignatureReport| {
+            let is_the_tests =
+                !matches!(group.signature.kind, FailureKind::HostFault | FailureKind::TestRecording);
+            group.count > 0 && is_the_tests && !(tolerates_known && group.bug.is_some())
+        };
+        if tally.failures() > 0 && !tolerates_known || self.signatures.iter().any(is_against) {
             Conclusion::Failures
-        } else if tally.passed > 0 && self.campaign.state == CampaignState::Finished {
+        } else if tally.trials() > 0 && self.campaign.state == CampaignState::Finished {
             Conclusion::NothingFailed
         } else {
             Conclusion::Inconclusive

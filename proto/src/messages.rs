@@ -51,7 +51,7 @@ enumerations! {
     Platform { X86_64 = X8664, X86_32 = X8632, Aarch64 }
     ExecutionMode { OtherVm, AgentVm }
     NotRunKind {
-        Requires, Modules, ProblemList, Keyword, TimeLimit, Ignored, InvalidFlags, SetupFailed, InputsChanged,
+        Requires, Modules, ProblemList, Keyword, TimeLimit, Ignored, InvalidFlags, SetupFailed, InputsChanged, FailsUnderJfr,
         HostFaults, KillsWorkers, Unserved
     }
     CampaignState { Running, Interrupted, Finished, Incomplete, Cancelled }
@@ -60,7 +60,8 @@ enumerations! {
     IntervalMethod { ClopperPearson, ConfidenceSequence }
     FailureKind {
         Exception, TestMethods, OutputAnalyzer, IrRule, Gtest, VmError, Signal, NativeOutOfMemory, CodeCacheFull,
-        OpenJ9, Timeout, AgentError, VmStartUp, CompileError, MissingNativeLibrary, HostFault, BareExit, TestError, Jfr
+        OpenJ9, Timeout, AgentError, VmStartUp, CompileError, MissingNativeLibrary, HostFault, BareExit, TestError, Jfr,
+        TestRecording
     }
     Admission { Active, Draining, Quarantined }
     Role { Viewer, Operator, Worker }
@@ -74,10 +75,10 @@ messages! {
     Test { name, requires, modules, time_limit, default_timeout, exclusive, cleans_shared_classes, stamp }
     Setup { build, suite, axes, options, omitted, filtered }
     Filtered { reason, tests }
-    JtregOptions { mode, vm_options, java_options, launcher_options, timeout_factor, other, environment }
+    JtregOptions { mode, vm_options, java_options, launcher_options, timeout_factor, other, environment, recording, keeps_default_seed }
     Mount { path, bundle, inner }
     NotRun { kind, detail }
-    Settings { name, stop, aim, no_replay, priority, slots, workers, labels, wait_for_workers, tethered }
+    Settings { name, stop, aim, tolerates_known, no_replay, priority, slots, workers, labels, wait_for_workers, tethered }
     StopRule { runs, duration, max_failures }
 
     Campaign { id, user, submitted, settings, subject, state, extended, elapsed, progress }
@@ -89,10 +90,10 @@ messages! {
     HostTally { host, tally }
     Rate { estimate, low, high, method }
     Signature { id, kind, title, lines, version }
-    SignatureReport { signature, count, uncounted, example_run, occurrences }
+    SignatureReport { signature, count, uncounted, example_run, occurrences, bug, merged }
     Occurrences { cell, host, count }
     Artifact { name, size, digest, dropped }
-    Evidence { status, signature, artifacts, load }
+    Evidence { status, signatures, artifacts, load }
     Failure { id, campaign, run, outcome, way, seed, host, ended, duration, superseded, evidence }
     FailureReport { label, failure, counted }
     RunRecord { run, outcome, way, millis, seed, host }
@@ -111,6 +112,7 @@ messages! {
 
     WorkerRecord { machine, owner, admission, reason }
     WorkerStatus { record, connected, paused, leased_runs, tally }
+    Rule { name, is_bug, signatures, patterns }
     Token { name, role, created, revoked }
 }
 

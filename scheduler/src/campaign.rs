@@ -8,7 +8,7 @@ use std::time::Duration;
 use jtfarm_model::text::counted;
 use jtfarm_model::{
     Campaign, CampaignState, Cell, CellId, CellState, Change, Execution, LeaseId, Machine, NotRun,
-    NotRunKind, Plan, Platform, Run, SavedCampaign, Signature, Tally,
+    NotRunKind, Plan, Platform, Run, SavedCampaign, Tally,
 };
 use rangemap::RangeSet;
 use regex::Regex;
@@ -174,11 +174,8 @@ impl LiveCampaign {
     }
 
     pub fn count(&mut self, run: Run, execution: &Execution) {
-        let signature = execution.evidence.as_ref().map(|evidence| &evidence.signature);
         let aimed = match &self.aim {
-            Some(aim) => signature.is_some_and(|Signature { id, title, lines, .. }| {
-                [id, title, lines].iter().any(|it| aim.is_match(it))
-            }),
+            Some(aim) => execution.signatures().iter().any(|signature| signature.matches(aim)),
             None => execution.outcome.is_failure(),
         };
         let cells = self.campaign.progress.cells;

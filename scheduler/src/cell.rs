@@ -29,7 +29,7 @@ pub fn count(state: &mut CellState, ordinal: u32, execution: &Execution, aimed: 
     state.host_faults_in_a_row =
         if outcome == Outcome::HostFault { state.host_faults_in_a_row + 1 } else { 0 };
     if state.host_faults_in_a_row >= HOST_FAULT_LIMIT {
-        let cause = execution.evidence.as_ref().map_or("", |evidence| &evidence.signature.title);
+        let cause = execution.cause();
         let detail = format!("{HOST_FAULT_LIMIT} host faults in a row, the last: {cause}");
         state.not_run = Some(NotRun::new(NotRunKind::HostFaults, detail));
     }

@@ -104,7 +104,7 @@ impl Scheduler {
             }
         }
         if let Ending::Ran(execution) = ending
-            && (!superseded || execution.evidence.is_some())
+            && (!superseded || !execution.signatures().is_empty())
         {
             let result = RunResult {
                 campaign,

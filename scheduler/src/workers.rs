@@ -162,7 +162,7 @@ impl Scheduler {
         worker.host_faults_in_a_row =
             if execution.outcome == Outcome::HostFault { worker.host_faults_in_a_row + 1 } else { 0 };
         if self.policy.quarantine && worker.host_faults_in_a_row >= HOST_FAULTS_TO_QUARANTINE {
-            let cause = execution.evidence.as_ref().map_or("", |evidence| &evidence.signature.title);
+            let cause = execution.cause();
             let reason = format!("{HOST_FAULTS_TO_QUARANTINE} host faults in a row, the last: {cause}");
             tracing::warn!(worker = name, reason, "quarantined");
             self.admit(name, Admission::Quarantined, reason).expect("the worker is known");

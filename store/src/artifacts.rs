@@ -84,12 +84,14 @@ impl Store {
     pub(crate) fn await_artifacts(
         &self,
         failure: &mut Failure,
-        signature: &mut SignatureRow,
+        signatures: &mut [SignatureRow],
         writes: &mut Writes,
     ) -> Result<()> {
-        let pinned = signature.seen <= self.retention.examples;
+        let pinned = signatures.iter().any(|signature| signature.seen <= self.retention.examples);
         for artifact in &mut failure.evidence.artifacts {
-            if artifact.is_core() && artifact.digest.is_some() {
+            if let Some(signature) =
+                signatures.first_mut().filter(|_| artifact.is_core() && artifact.digest.is_some())
+            {
                 if signature.has_core {
                     artifact.leave_out("only the first core file of a signature is kept");
                 } else if self.volume_bytes()? >= self.retention.quota_bytes {
@@ -97,7 +99,13 @@ impl Store {
                 }
                 signature.has_core |= artifact.digest.is_some();
             }
-            self.await_artifact(failure.campaign, failure.run.cell, artifact, pinned, writes)?;
+            self.await_artifact(
+                failure.campaign,
+                failure.run.cell,
+                artifact,
+                pinned || artifact.is_core(),
+                writes,
+            )?;
         }
         Ok(())
     }

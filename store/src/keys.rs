@@ -12,6 +12,7 @@ pub enum Table {
     Lease = b'l',
     Worker = b'w',
     Token = b't',
+    Rule = b'u',
     /// A run's id to its row in `Failure`.
     RunIndex = b'r',
     /// Campaigns whose rows are being removed.
@@ -31,10 +32,12 @@ pub enum Table {
     Volume = b'V',
     /// The recording that a cell's others are compressed against.
     Base = b'D',
+    /// How many passing runs of a cell have had their recordings kept.
+    Samples = b'K',
 }
 
 impl Table {
-    pub const OF_CAMPAIGN: [Self; 9] = [
+    pub const OF_CAMPAIGN: [Self; 10] = [
         Self::Plan,
         Self::Cell,
         Self::Host,
@@ -44,6 +47,7 @@ impl Table {
         Self::Artifact,
         Self::Volume,
         Self::Base,
+        Self::Samples,
     ];
 
     pub fn all(self) -> Key {

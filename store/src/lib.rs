@@ -9,6 +9,7 @@ mod database;
 mod keys;
 mod reports;
 mod results;
+mod rules;
 mod tokens;
 mod volumes;
 
@@ -16,7 +17,6 @@ use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard};
 
 pub use artifacts::{Retention, Upload};
-pub use reports::FailureFilter;
 
 use crate::database::{Database, Writes};
 use crate::keys::Key;

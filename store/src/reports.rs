@@ -1,24 +1,19 @@
 //! Builds reports from the stored rows.
 
-use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
+use std::time::Duration;
 
 use jtfarm_model::stats::{IntervalMethod, Rate, Sample};
 use jtfarm_model::{
     CampaignId, Cell, CellId, CellLabel, CellReport, CellState, Failure, FailureReport, HostTally, LeaseId,
-    Occurrences, Outcome, Plan, Report, Run, SavedCampaign, SignatureReport, Way,
+    Occurrences, Outcome, Plan, Report, Run, RunId, RunRecord, SavedCampaign, SignatureReport, Way,
+    apply_rules,
 };
 
 use crate::campaigns::cell_of;
 use crate::keys::Table;
 use crate::results::{HostRow, SignatureRow};
 use crate::{Result, Store, StoreError};
-
-#[derive(Default)]
-pub struct FailureFilter {
-    /// The start of a signature's id.
-    pub signature: String,
-}
 
 impl Store {
     pub fn report(&self, id: CampaignId) -> Result<Report> {
@@ -74,27 +69,31 @@ impl Store {
                 uncounted: seen.saturating_sub(count),
                 example_run,
                 occurrences,
+                bug: None,
+                merged: Vec::new(),
             });
         }
-        signatures.sort_by_key(|report| Reverse((report.count, report.uncounted)));
-        Ok(Report { campaign, cells, signatures })
+        Ok(Report { campaign, cells, signatures: apply_rules(signatures, &self.rules()?) })
     }
 
     pub fn has_evidence(&self, id: CampaignId) -> Result<bool> {
         Ok(self.database.scan_bytes(Table::Signature.of(id)).next().transpose()?.is_some())
     }
 
-    /// By cell and ordinal.
+    /// The runs with evidence, by cell and ordinal. If `signatures` are given, only those with one of them.
     pub fn failures<'a>(
         &'a self,
         id: CampaignId,
-        filter: &'a FailureFilter,
+        signatures: &'a [String],
     ) -> Result<impl Iterator<Item = Result<FailureReport>> + 'a> {
         let plan = self.plan(id)?;
         let cells: Vec<Cell> = plan.cells().collect();
         let failures = self.database.values::<Failure>(Table::Failure.of(id));
         let wanted = failures.filter(|failure| {
-            failure.as_ref().map_or(true, |it| it.evidence.signature.id.starts_with(&filter.signature))
+            failure.as_ref().map_or(true, |it| {
+                signatures.is_empty()
+                    || it.evidence.signatures.iter().any(|found| signatures.contains(&found.id))
+            })
         });
         Ok(wanted.map(move |failure| {
             let failure = failure?;
@@ -102,21 +101,57 @@ impl Store {
         }))
     }
 
-    /// By the start of its run's id.
-    pub fn find_failure(&self, reference: &str) -> Result<FailureReport> {
+    /// By the start of its id.
+    pub fn find_run(&self, reference: &str) -> Result<FailureReport> {
         let not_found =
-            || StoreError::NotFound(format!("failed run `{reference}`; `jtfarm failures` shows them"));
+            || StoreError::NotFound(format!("run `{reference}`; `jtfarm report --runs` lists a campaign's"));
         let mut found =
             self.database.values::<(CampaignId, Run, LeaseId)>(Table::RunIndex.all().with(reference));
-        let (campaign, run, lease) = found.next().ok_or_else(not_found)??;
-        if found.next().is_some() {
-            return Err(StoreError::Ambiguous(reference.to_owned()));
-        }
-        let failure =
-            self.database.get(&Table::Failure.of(campaign).with_result(run, lease))?.ok_or_else(not_found)?;
-        let plan = self.plan(campaign)?;
-        let cell = plan.cells().nth(run.cell.0 as usize).ok_or_else(not_found)?;
+        let failure: Option<Failure> = match (found.next().transpose()?, found.next()) {
+            (Some(_), Some(_)) => return Err(StoreError::Ambiguous(reference.to_owned())),
+            (Some((campaign, run, lease)), None) => {
+                self.database.get(&Table::Failure.of(campaign).with_result(run, lease))?
+            }
+            (None, _) => self.find_plain_run(reference)?,
+        };
+        let failure = failure.ok_or_else(not_found)?;
+        let plan = self.plan(failure.campaign)?;
+        let cell = plan.cells().nth(failure.run.cell.0 as usize).ok_or_else(not_found)?;
         self.describe(&plan, cell, failure)
+    }
+
+    /// A run without evidence has no row of its own, so its id is searched for, from the newest campaign on.
+    fn find_plain_run(&self, reference: &str) -> Result<Option<Failure>> {
+        // A shorter start could be that of many runs, and the search stops at the first.
+        if reference.len() < RunId::default().short().len() {
+            return Ok(None);
+        }
+        for campaign in self.campaigns()? {
+            for block in self.runs(campaign.id) {
+                let found = block?
+                    .into_iter()
+                    .find(|record| record.run.id(campaign.id).to_string().starts_with(reference));
+                if let Some(RunRecord { run, outcome, way, millis, seed, host }) = found {
+                    let (id, duration, evidence) =
+                        (run.id(campaign.id), Duration::from_millis(millis.into()), Default::default());
+                    let (campaign, ended) = (campaign.id, campaign.submitted);
+                    return Ok(Some(Failure {
+                        id,
+                        campaign,
+                        run,
+                        outcome,
+                        way,
+                        seed,
+                        host,
+                        ended,
+                        duration,
+                        superseded: false,
+                        evidence,
+                    }));
+                }
+            }
+        }
+        Ok(None)
     }
 
     fn describe(&self, plan: &Plan, cell: Cell, mut failure: Failure) -> Result<FailureReport> {

@@ -9,6 +9,7 @@ mod compile;
 mod crash;
 mod decide;
 mod java;
+mod result_file;
 mod start_up;
 mod status;
 mod template;
@@ -18,6 +19,7 @@ mod timeout;
 use jtfarm_model::{FailureKind, Signature};
 
 use crate::cause::Cause;
+pub use crate::result_file::{CRASH_LOG_BYTES, PROBE, diagnose_result, is_crash_log};
 use crate::template::template;
 
 /// The version of the algorithm. Raise it with any change that gives some failure another id.

@@ -11,6 +11,7 @@ use jtfarm_model::{CampaignId, Digest, Job, NotRun, NotRunKind};
 use jtfarm_proto::{Connection, Wire, describe, v1};
 
 use crate::cache::{Cache, JobCache};
+use crate::execute::recordings::launcher_options;
 
 /// A job whose paths are this machine's.
 pub struct ReadyJob {
@@ -21,6 +22,8 @@ pub struct ReadyJob {
     pub bundles: HashSet<Digest>,
     /// Of a JDK that is used where it is, and so can change.
     jdk_stamp: Option<String>,
+    /// The same job without JFR, if it has that.
+    pub unrecorded: Option<Arc<ReadyJob>>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -43,7 +46,8 @@ pub fn with_local_paths(mut job: Job, checkouts: &Checkouts) -> (Job, HashSet<Di
         &mut options.launcher_options,
         &mut options.other,
     ];
-    let texts = lists.into_iter().flatten().chain(options.environment.values_mut());
+    let texts =
+        lists.into_iter().flatten().chain(options.environment.values_mut()).chain(&mut options.recording);
     for text in texts.chain([&mut job.build.jdk, &mut job.build.jtreg, &mut job.suite_root]) {
         // In two steps, so that no path is replaced within another's replacement.
         let mark = |index: usize| format!("\0{index}\0");
@@ -142,10 +146,25 @@ impl ReadyJob {
             variable("JAVA_HOME"),
             &[&compile_jdks[..], &[&job.build.jdk]].concat(),
         );
-        let cache = cache
-            .for_job(&job, &inputs)
-            .map_err(|error| unusable(format!("the worker's cache failed: {error}")))?;
-        Ok(Self { job, java, cache, bundles, jdk_stamp })
+        let cannot_cache = |error| unusable(format!("the worker's cache failed: {error}"));
+        let ready = |job: Job, unrecorded| {
+            let (cache, java, bundles, jdk_stamp) = (
+                cache.for_job(&job, &inputs).map_err(cannot_cache)?,
+                java.clone(),
+                bundles.clone(),
+                jdk_stamp.clone(),
+            );
+            Ok(Self { job, java, cache, bundles, jdk_stamp, unrecorded })
+        };
+        let Some(settings) = job.options.recording.take() else { return ready(job, None) };
+        let unrecorded = ready(job.clone(), None)?;
+        let file = unrecorded
+            .cache
+            .keep_text(&launcher_options(&settings, Path::new(&job.build.jdk)))
+            .map_err(cannot_cache)?;
+        job.options.other.push(format!("-e:JDK_JAVA_OPTIONS=\"@{}\"", file.display()));
+        job.options.recording = Some(settings);
+        ready(job, Some(Arc::new(unrecorded)))
     }
 
     /// Runs on two versions of a JDK must not share a rate.

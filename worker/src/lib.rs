@@ -19,8 +19,7 @@ use jtfarm_model::Machine;
 use jtfarm_proto::Connection;
 use tokio_util::sync::CancellationToken;
 
-pub use crate::execute::evidence::{is_crash_log, read_crash_log};
-pub use crate::execute::verdict::diagnose;
+pub use crate::execute::evidence::read_crash_log;
 pub use crate::jobs::{FetchError, fetch_bundles, with_local_paths};
 
 pub struct Options {

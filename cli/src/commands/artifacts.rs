@@ -61,23 +61,23 @@ pub async fn execute(
             ]);
         }
     }
-    view::print(&if failures.is_empty() {
-        "No run has failed, so no file was kept.".to_owned()
+    view::print(&if failures.iter().all(|it| it.failure.evidence.artifacts.is_empty()) {
+        "No file was kept.".to_owned()
     } else {
         table.render("")
     })
 }
 
 /// One run's failure, or all of a campaign's.
-async fn find(farm: &Farm, reference: &str) -> Result<(Vec<FailureReport>, bool)> {
+pub async fn find(farm: &Farm, reference: &str) -> Result<(Vec<FailureReport>, bool)> {
     let request = v1::FailuresRequest { campaign: reference.to_owned(), ..Default::default() };
     match farm.connection.campaigns().list_failures(request).await {
         Err(status) if status.code() == Code::NotFound => {}
         stream => return Ok((collect(stream?).await?, false)),
     }
-    match farm.connection.campaigns().get_failure(v1::RunReference { run: reference.to_owned() }).await {
+    match farm.connection.campaigns().get_run(v1::RunReference { run: reference.to_owned() }).await {
         Err(status) if status.code() == Code::NotFound => {
-            bail!("there is no campaign or failed run `{reference}`; `jtfarm list` shows the campaigns")
+            bail!("there is no campaign or run `{reference}`; `jtfarm list` shows the campaigns")
         }
         failure => Ok((vec![from_wire(failure?.into_inner())?], true)),
     }

@@ -3,10 +3,13 @@
 mod admin;
 mod artifacts;
 mod campaigns;
+mod failures;
 mod follow;
 mod jfr;
+mod repro;
 mod run;
 pub mod serve;
+mod triage;
 
 use anyhow::Result;
 
@@ -23,7 +26,15 @@ pub async fn execute(Arguments { command, common }: Arguments) -> Result<Exit> {
             return run::extend(&farm().await?, &campaign.campaign, more.rule(), detach, json).await;
         }
         Command::Watch(campaign) => return follow::watch(&farm().await?, &campaign.campaign, json).await,
-        Command::Jfr(command) => return jfr::execute(&command, json),
+        Command::Jfr(command) => return jfr::execute(&command, &common).await,
+        Command::Triage { paths } => return triage::execute(&paths, json),
+        Command::Repro { run, print, stop } => {
+            return repro::execute(&run, print, stop.rule(), &common).await;
+        }
+        Command::Failures { campaign, signature, regroup } => {
+            failures::list(&farm().await?, &campaign.campaign, signature.as_deref(), regroup, json).await?
+        }
+        Command::Rules { command } => failures::rules(&farm().await?, command, json).await?,
         Command::List => campaigns::list(&farm().await?, json).await?,
         Command::Report { campaign, runs: true, .. } => {
             campaigns::runs(&farm().await?, &campaign.campaign, json).await?

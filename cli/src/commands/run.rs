@@ -1,11 +1,11 @@
 //! Starting a campaign, and going on with one.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail, ensure};
 use jtfarm_bundle::stamp;
 use jtfarm_model::text::counted;
-use jtfarm_model::{Campaign, Plan, StopRule};
+use jtfarm_model::{Campaign, Plan, StopRule, Submission};
 use jtfarm_proto::v1::control_request::Action;
 use jtfarm_proto::{Wire, from_wire, v1};
 
@@ -16,11 +16,20 @@ use crate::plan::{self, Planned, sending};
 use crate::{Exit, view};
 
 pub async fn run(arguments: &RunArguments, common: &Common) -> Result<Exit> {
-    let Planned { mut submission, extra_files } = plan::plan(arguments, common.remote().is_some())?;
+    let Planned { submission, extra_files } = plan::plan(arguments, common.remote().is_some())?;
     if arguments.dry_run {
         view::cells::print(&submission, common.json)?;
         return Ok(Exit::Success);
     }
+    start(submission, &extra_files, arguments.detach, common).await
+}
+
+pub async fn start(
+    mut submission: Submission,
+    extra_files: &[PathBuf],
+    detach: bool,
+    common: &Common,
+) -> Result<Exit> {
     let mut builds = submission.plan.builds.iter().filter(|_| common.remote().is_none());
     if let Some(build) = builds.find(|build| !jtfarm_worker::machine::can_start(build.platform)) {
         bail!(
@@ -31,13 +40,13 @@ pub async fn run(arguments: &RunArguments, common: &Common) -> Result<Exit> {
     }
     let farm = Farm::open(common).await?;
     if !farm.is_local() {
-        sending::send_files(&farm, &mut submission.plan, &extra_files).await?;
+        sending::send_files(&farm, &mut submission.plan, extra_files).await?;
     }
     let interrupts = Interrupts::catch()?;
     let campaign: Campaign = from_wire(
         farm.connection.campaigns().submit(Wire::<v1::Submission>::into_wire(submission)).await?.into_inner(),
     )?;
-    proceed(&farm, &campaign, arguments.detach, interrupts, common.json).await
+    proceed(&farm, &campaign, detach, interrupts, common.json).await
 }
 
 pub async fn extend(farm: &Farm, reference: &str, more: StopRule, detach: bool, json: bool) -> Result<Exit> {

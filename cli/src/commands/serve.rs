@@ -74,7 +74,7 @@ pub async fn coordinator(arguments: &CoordinatorArguments) -> Result<()> {
         policy: Policy { lease_timeout: arguments.lease_timeout, ..Policy::default() },
         free_space_floor: arguments.min_free_disk.as_u64(),
         keep_unused_bundles: arguments.keep_unused_bundles,
-        ..Options::default()
+        retention: jtfarm_coordinator::read_retention(&arguments.directory)?,
     };
     let coordinator = Coordinator::open(&arguments.directory, Some(identity), options)?;
     let listener = tokio::net::TcpListener::bind(&address)

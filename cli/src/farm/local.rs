@@ -83,6 +83,7 @@ impl Presence {
 /// The farm stays until the result is dropped.
 pub async fn attend(data_dir: &Path) -> Result<Presence> {
     let home = Home::open(data_dir)?;
+    jtfarm_coordinator::read_retention(data_dir)?;
     let deadline = Instant::now() + START_LIMIT;
     let mut started: Option<Child> = None;
     while Instant::now() < deadline {
@@ -139,7 +140,11 @@ pub async fn serve(data_dir: &Path) -> Result<()> {
     if home.handle.try_lock().is_err() {
         return Ok(());
     }
-    let options = Options { policy: Policy { quarantine: false, ..Policy::default() }, ..Options::default() };
+    let options = Options {
+        policy: Policy { quarantine: false, ..Policy::default() },
+        retention: jtfarm_coordinator::read_retention(data_dir)?,
+        ..Options::default()
+    };
     let coordinator = Coordinator::open(&home.path, None, options)?;
     let listener = Listener::Local(home.bind(API_SOCKET)?);
     let machine =

@@ -8,7 +8,7 @@ use jtfarm_jtreg::{read_text, suggestion};
 use jtfarm_model::Platform;
 use serde::{Deserialize, Deserializer, de};
 
-use crate::arguments::Preset;
+use crate::arguments::{FailOn, Preset};
 
 const MAX_BYTES: u64 = 16 << 20;
 
@@ -35,6 +35,8 @@ pub struct CampaignFile {
     pub max_failures: Option<u32>,
     #[serde(rename = "match")]
     pub aim: Option<String>,
+    pub fail_on: Option<FailOn>,
+    pub jfr: Option<String>,
     pub no_replay: bool,
     pub slots: Option<u32>,
     pub priority: Option<i32>,

@@ -37,6 +37,12 @@ pub fn suite_stamp(suite: &Suite) -> String {
     stamp::of_sources(suite.outside.iter().chain([&suite.root]))
 }
 
+/// This process's environment.
+pub fn variables() -> impl Iterator<Item = (String, String)> {
+    std::env::vars_os()
+        .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)))
+}
+
 impl Matrix {
     pub fn expand(&self) -> Result<Plan> {
         let mut plan = Plan {
@@ -176,12 +182,16 @@ impl Matrix {
             self.is_remote || !candidate.is_on_worker,
             "`worker:{jdk}` is for a shared farm; name it with --coordinator"
         );
+        let is_old = jtfarm_jtreg::install::feature_version(std::path::Path::new(jdk))
+            .is_some_and(|version| version < 11);
+        ensure!(
+            options.recording.is_none() || !is_old,
+            "--jfr needs JDK 11 or later; for {jdk}, start a recording with --flags"
+        );
         if let Some(preset) = preset {
             preset.apply(&mut options);
         }
-        let variables = std::env::vars_os()
-            .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
-        options.environment = travelling_variables(&options, variables, !self.is_remote);
+        options.environment = travelling_variables(&options, variables(), !self.is_remote);
         Ok(options)
     }
 }

@@ -12,14 +12,14 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use jtfarm_jtreg::command_line::CommandLine;
 use jtfarm_jtreg::install::default_jdk;
-use jtfarm_model::{MAX_SLOTS, Settings, StopRule, Submission};
+use jtfarm_model::{ExecutionMode, MAX_SLOTS, Settings, StopRule, Submission};
 
 use self::axes::{Axes, Exclusion, UNNAMED};
 use self::builds::{named, resolve};
 use self::file::{BuildEntry, CampaignFile};
 use self::matrix::Matrix;
-pub use self::matrix::suite_stamp;
-use crate::arguments::{RunArguments, run_options};
+pub use self::matrix::{suite_stamp, variables};
+use crate::arguments::{FailOn, RunArguments, run_options};
 
 const WAIT_FOR_WORKERS: Duration = Duration::from_secs(600);
 
@@ -36,7 +36,15 @@ pub fn plan(arguments: &RunArguments, is_remote: bool) -> Result<Planned> {
         None => CampaignFile::default(),
     };
     let settings = settings(arguments, &file, is_remote)?;
-    let command_line = command_line(arguments, &file, &here)?;
+    let mut command_line = command_line(arguments, &file, &here)?;
+    let recording = arguments
+        .jfr
+        .as_ref()
+        .map(|settings| (settings, &here))
+        .or(file.jfr.as_ref().map(|settings| (settings, &file.directory)));
+    if let Some((settings, directory)) = recording {
+        record(&mut command_line, settings, directory)?;
+    }
     ensure!(
         !command_line.tests.is_empty(),
         "no test is named; give files, directories or groups, as you would to jtreg"
@@ -91,6 +99,7 @@ fn settings(arguments: &RunArguments, file: &CampaignFile, is_remote: bool) -> R
             max_failures: stop.max_failures.or(file.max_failures),
         },
         aim: arguments.aim.clone().or(file.aim.clone()),
+        tolerates_known: arguments.fail_on.or(file.fail_on) == Some(FailOn::New),
         no_replay: arguments.no_replay || file.no_replay,
         priority: farm.priority.or(file.priority).unwrap_or(0),
         slots: arguments.slots.or(file.slots),
@@ -120,6 +129,35 @@ fn settings(arguments: &RunArguments, file: &CampaignFile, is_remote: bool) -> R
         .transpose()
         .context("--match needs a regular expression")?;
     Ok(settings)
+}
+
+fn record(command_line: &mut CommandLine, settings: &str, directory: &Path) -> Result<()> {
+    // An agent JVM runs many tests, so its recording would be no one run's.
+    ensure!(
+        command_line.mode != Some(ExecutionMode::AgentVm),
+        "--jfr needs a JVM for each test; use -othervm instead of -agentvm"
+    );
+    command_line.mode = Some(ExecutionMode::OtherVm);
+    let options = &mut command_line.options;
+    ensure!(
+        !options.values("-e").any(|list| list.contains("JDK_JAVA_OPTIONS")),
+        "--jfr sets JDK_JAVA_OPTIONS itself; give those options with --flags"
+    );
+    options.recording = Some(match settings {
+        "default" | "profile" => settings.to_owned(),
+        file => {
+            let found = resolve(directory, file).canonicalize().ok().filter(|path| path.is_file());
+            let path = builds::text(&found.with_context(|| {
+                format!("there is no file `{file}`; --jfr takes `default`, `profile` or a .jfc file")
+            })?)?;
+            ensure!(
+                !path.contains(','),
+                "the JVM cannot take a path with a comma for its JFR settings; rename {path}"
+            );
+            path
+        }
+    });
+    Ok(())
 }
 
 /// The file's options come first, so that those on the command line override them.

@@ -21,7 +21,7 @@ pub struct Json<'a> {
     seconds: f64,
     load: f32,
     status: &'a str,
-    signature: &'a Signature,
+    signatures: &'a [Signature],
     artifacts: Vec<serde_json::Value>,
 }
 
@@ -44,17 +44,17 @@ impl<'a> Json<'a> {
             seconds: failure.duration.as_secs_f64(),
             load: evidence.load,
             status: &evidence.status,
-            signature: &evidence.signature,
+            signatures: &evidence.signatures,
             artifacts: evidence.artifacts.iter().map(artifact).collect(),
         }
     }
 }
 
 /// One line, for a failure that has just happened.
-pub fn line(FailureReport { label, failure, .. }: &FailureReport) -> String {
+pub fn line(FailureReport { label, failure, .. }: &FailureReport, signature: &Signature) -> String {
     let flags = label.axes.values().filter(|flags| !flags.is_empty());
     let place = itertools::join([&label.jdk, &label.platform.to_string()].into_iter().chain(flags), " ");
-    let (run, title) = (&failure.id.to_string()[..13], shorten(&failure.evidence.signature.title, 160));
+    let (run, title) = (failure.id.short(), shorten(&signature.title, 160));
     printable(&format!(
         "{} {run} {} [{place}]: {title}",
         failure.outcome.to_string().to_uppercase(),

@@ -1,6 +1,7 @@
 //! What people and scripts see. Text from tests and users is made printable on its way through here.
 
 pub mod campaigns;
+pub mod causes;
 pub mod cells;
 pub mod failures;
 pub mod progress;

@@ -41,15 +41,18 @@ impl Progress {
     }
 
     pub fn update(&mut self, campaign: &Campaign, failures: &[FailureReport]) {
-        for report in failures {
-            let shown = self.shown.entry(report.failure.evidence.signature.id.clone()).or_default();
+        for (report, signature) in failures
+            .iter()
+            .flat_map(|report| report.failure.evidence.signatures.iter().map(move |it| (report, it)))
+        {
+            let shown = self.shown.entry(signature.id.clone()).or_default();
             *shown += 1;
             let end = match *shown {
                 ..LINES_PER_SIGNATURE => "",
                 LINES_PER_SIGNATURE => " (more of these are only counted)",
                 _ => continue,
             };
-            self.say(&format!("{}{end}", super::failures::line(report)));
+            self.say(&format!("{}{end}", super::failures::line(report, signature)));
         }
         self.show_notices(&campaign.progress.notices);
 

@@ -44,7 +44,7 @@ pub fn print(report: &Report, all: bool, json: bool) -> Result<()> {
         not_run(report, &naming, limit(MOST_PER_REASON)),
         not_replayed(report, &naming, limit(MOST_PER_REASON)),
         findings.iter().map(|finding| format!("{}\n", printable(finding))).collect(),
-        signatures(report, limit(MOST_SIGNATURES)),
+        super::causes::summary(report, limit(MOST_SIGNATURES)),
         next_step(report),
     ];
     super::print(&sections.iter().filter(|section| !section.is_empty()).join("\n"))
@@ -168,39 +168,15 @@ fn not_replayed(report: &Report, naming: &Naming, limit: usize) -> String {
         + &grouped("Run under jtreg, not replayed", slow, naming, limit)
 }
 
-fn signatures(report: &Report, limit: usize) -> String {
-    if report.signatures.is_empty() {
-        return String::new();
-    }
-    let mut table = Table::new(["runs", "signature", "example run", "cause"]);
-    for SignatureReport { signature, count, uncounted, example_run, .. } in
-        report.signatures.iter().take(limit)
-    {
-        let runs =
-            if *uncounted > 0 { format!("{count} (+{uncounted} not counted)") } else { count.to_string() };
-        table.row([
-            runs,
-            signature.id.clone(),
-            example_run.to_string()[..13].to_owned(),
-            signature.title.clone(),
-        ]);
-    }
-    let more = report.signatures.len().saturating_sub(limit);
-    format!(
-        "Causes\n{}{}",
-        table.render("  "),
-        if more > 0 { format!("  and {more} more\n") } else { String::new() }
-    )
-}
-
 fn next_step(report: &Report) -> String {
     let campaign = &report.campaign;
     let mut text = String::new();
     if let Some(first) = report.signatures.first() {
         let _ = writeln!(
             text,
-            "`jtfarm artifacts {} .jtr` prints a run's output.",
-            &first.example_run.to_string()[..13]
+            "`jtfarm failures {} {}` shows a cause in full.",
+            campaign.id.short(),
+            first.signature.id
         );
     }
     if matches!(campaign.state, CampaignState::Interrupted | CampaignState::Incomplete) {

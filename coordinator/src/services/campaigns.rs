@@ -7,7 +7,6 @@ use jtfarm_proto::v1::campaigns_server::Campaigns;
 use jtfarm_proto::v1::control_request::Action;
 use jtfarm_proto::{Malformed, Wire, from_wire, v1};
 use jtfarm_scheduler::Control;
-use jtfarm_store::FailureFilter;
 use tonic::{Request, Response, Status};
 
 use super::{Failed, Parts, Reply, Sink, refused, store_status};
@@ -68,6 +67,22 @@ impl Campaigns for Coordinator {
             coordinator.sweep_bundles().map_err(|error| Status::internal(error.to_string()).into())
         };
         self.blocking(free).await.map(Response::new)
+    }
+
+    async fn regroup(&self, request: Request<v1::CampaignReference>) -> Reply<v1::Regrouped> {
+        let campaign = self.find(Caller::admit(request, &[Role::Operator])?.1.campaign).await?;
+        if !campaign.is_at_rest() {
+            return Err(Status::invalid_argument(
+                "the campaign is still running; group its failures anew when it has ended",
+            ));
+        }
+        let regroup = move |coordinator: &Self| {
+            coordinator.require_disk()?;
+            Ok(coordinator
+                .store
+                .regroup(campaign.id, |failure| crate::regroup::new_signature(&coordinator.store, failure))?)
+        };
+        Ok(Response::new(v1::Regrouped { changed: self.blocking(regroup).await? }))
     }
 
     type ListStream = Parts<v1::Campaign>;
@@ -133,17 +148,19 @@ impl Campaigns for Coordinator {
 
     async fn list_failures(&self, request: Request<v1::FailuresRequest>) -> Reply<Self::ListFailuresStream> {
         let (_, request) = Caller::admit(request, &[Role::Viewer])?;
-        let (id, filter) =
-            (self.find(request.campaign).await?.id, FailureFilter { signature: request.signature });
+        let id = self.find(request.campaign).await?.id;
         self.streaming(move |coordinator, sink| {
-            coordinator.store.failures(id, &filter)?.try_for_each(|failure| sink.send(failure?.into_wire()))
+            coordinator
+                .store
+                .failures(id, &request.signatures)?
+                .try_for_each(|failure| sink.send(failure?.into_wire()))
         })
     }
 
-    async fn get_failure(&self, request: Request<v1::RunReference>) -> Reply<v1::FailureReport> {
+    async fn get_run(&self, request: Request<v1::RunReference>) -> Reply<v1::FailureReport> {
         let (_, reference) = Caller::admit(request, &[Role::Viewer])?;
         self.blocking(move |coordinator| {
-            Ok(Response::new(coordinator.store.find_failure(&reference.run)?.into_wire()))
+            Ok(Response::new(coordinator.store.find_run(&reference.run)?.into_wire()))
         })
         .await
     }

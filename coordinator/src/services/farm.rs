@@ -1,6 +1,6 @@
-//! Managing workers and tokens.
+//! Managing workers, rules and tokens.
 
-use jtfarm_model::Role;
+use jtfarm_model::{Role, Rule};
 use jtfarm_proto::v1::farm_server::Farm;
 use jtfarm_proto::{Wire, from_wire, v1};
 use tonic::{Request, Response, Status};
@@ -31,6 +31,44 @@ impl Farm for Coordinator {
             desk.scheduler.admit(&request.worker, admission, request.reason).map_err(worker_refused)
         };
         self.dispatcher.ask(admit).await.map(Response::new)
+    }
+
+    async fn list_rules(&self, request: Request<()>) -> Reply<v1::RuleList> {
+        Caller::admit(request, &[Role::Viewer])?;
+        self.blocking(|coordinator| {
+            Ok(Response::new(v1::RuleList { rules: coordinator.store.rules()?.into_wire() }))
+        })
+        .await
+    }
+
+    async fn add_rule(&self, request: Request<v1::Rule>) -> Reply<v1::Rule> {
+        let rule: Rule = from_wire(Caller::admit(request, &[Role::Operator])?.1)?;
+        let is_id = |id: &&String| {
+            id.len() == 12 && id.bytes().all(|digit| matches!(digit, b'0'..=b'9' | b'a'..=b'f'))
+        };
+        if let Some(id) = rule.signatures.iter().find(|id| !is_id(id)) {
+            return Err(Status::invalid_argument(format!(
+                "`{id}` is no signature; give all twelve digits of one, or use --pattern"
+            )));
+        }
+        if !(1..=200).contains(&rule.name.len()) {
+            return Err(Status::invalid_argument("a rule's name is 1 to 200 bytes"));
+        }
+        for pattern in &rule.patterns {
+            let regex =
+                regex::Regex::new(pattern).map_err(|error| Status::invalid_argument(error.to_string()))?;
+            if regex.is_match("") {
+                return Err(Status::invalid_argument(format!(
+                    "the pattern `{pattern}` would match every failure"
+                )));
+            }
+        }
+        self.blocking(|coordinator| Ok(Response::new(coordinator.store.add_rule(rule)?.into_wire()))).await
+    }
+
+    async fn remove_rule(&self, request: Request<v1::RuleReference>) -> Reply<()> {
+        let (_, rule) = Caller::admit(request, &[Role::Operator])?;
+        self.blocking(move |coordinator| Ok(Response::new(coordinator.store.remove_rule(&rule.name)?))).await
     }
 
     async fn create_token(&self, request: Request<v1::TokenRequest>) -> Reply<v1::JoinString> {

@@ -109,7 +109,7 @@ impl Follower {
         };
         let describe = |failure: &jtfarm_model::Failure| FailureReport {
             label: CellLabel::of(plan, cells[failure.run.cell.0 as usize]),
-            counted: !failure.superseded && failure.outcome.is_failure(),
+            counted: !failure.superseded && failure.outcome != jtfarm_model::Outcome::HostFault,
             failure: failure.clone(),
         };
         Ok(update.failures.iter().map(describe).collect())

@@ -7,7 +7,7 @@ pub(super) const METADATA_TYPE: u64 = 0;
 pub(super) const CHECKPOINT_TYPE: u64 = 1;
 
 #[derive(Debug, Clone, Copy)]
-pub(super) struct ChunkHeader {
+pub(crate) struct ChunkHeader {
     /// Of the whole chunk; in an unfinished one, of the part written by the last flush.
     pub size: u64,
     /// From the start of the chunk, as is `metadata_offset`.
@@ -20,7 +20,7 @@ pub(super) struct ChunkHeader {
 }
 
 #[derive(Debug, Clone, Copy, thiserror::Error)]
-pub(super) enum BadHeader {
+pub(crate) enum BadHeader {
     #[error("not a JFR recording")]
     Magic,
     #[error("JFR format {0}.{1} is not supported; only 1.x and 2.x (JDK 8u262 and later) are")]
@@ -31,6 +31,7 @@ pub(super) enum BadHeader {
 
 impl ChunkHeader {
     pub const SIZE: usize = 68;
+    pub const STATE: usize = 64;
 
     pub fn parse(bytes: &[u8]) -> Result<Self, BadHeader> {
         if !bytes.starts_with(MAGIC) && !MAGIC.starts_with(bytes) {
@@ -50,9 +51,9 @@ impl ChunkHeader {
             start_nanos: long(32),
             duration_nanos: long(40),
             ticks_per_second: long(56),
-            // Byte 64 counts flushes until the chunk is closed. JDKs before 14 do not flush; they
+            // The state counts flushes until the chunk is closed. JDKs before 14 do not flush; they
             // leave the size zero instead.
-            finished: bytes[64] == 0 && size != 0,
+            finished: bytes[Self::STATE] == 0 && size != 0,
         })
     }
 

@@ -16,6 +16,7 @@ mod schema;
 mod value;
 
 pub(crate) use chunk::{Chunk, Visitor};
+pub(crate) use header::ChunkHeader;
 pub(crate) use input::Source;
 pub(crate) use recording::read;
 pub(crate) use schema::TypeIndex;

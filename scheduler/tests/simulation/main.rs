@@ -39,7 +39,7 @@ fn ran(outcome: Outcome, way: Way, duration: Duration) -> (Ending, Duration) {
     let evidence = (outcome != Outcome::Passed).then(|| {
         let (id, title, lines) = (String::new(), outcome.to_string(), String::new());
         let signature = Signature { id, kind: FailureKind::Exception, title, lines, version: 1 };
-        Box::new(Evidence { status: String::new(), signature, artifacts: Vec::new(), load: 0.0 })
+        Box::new(Evidence { signatures: vec![signature], ..Evidence::default() })
     });
     (Ending::Ran(Execution { outcome, way, duration, seed: None, not_replayable: None, evidence }), duration)
 }

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use jtfarm_jtreg::invocation::RunOptions;
 use jtfarm_jtreg::jtr::result_stem;
-use jtfarm_model::{CampaignId, CellId, Ending};
+use jtfarm_model::{CampaignId, CellId, Ending, PASSING_SAMPLES};
 use tokio_util::sync::CancellationToken;
 
 use super::state::{Assigned, Campaign, JobState, Purpose, Task, TaskId, Ticket};
@@ -165,7 +165,7 @@ impl Agent {
             let Some(JobState::Ready(ready)) = jobs.get(&cell.setup) else { return None };
             let log = cells.entry(cell.id).or_default();
             let is_held = terms.wait_after_failure && log.unacknowledged_failures > 0
-                || log.rejected.as_ref().is_some_and(|(rejected, _)| rejected != run);
+                || log.doubts.held_run().is_some_and(|held| held != *run);
             if is_held
                 || cell.test.exclusive && obstacles.exclusive
                 || obstacles.recording.contains(&(id, cell.id))
@@ -173,6 +173,9 @@ impl Agent {
                 return None;
             }
             let seed = RunOptions::new(&ready.job.options, None, id.seed(run.ordinal)).seed();
+            if let Some(ready) = ready.unrecorded.clone().filter(|_| log.doubts.next_try_is_unrecorded()) {
+                return Some(Choice { position, ready, purpose: Purpose::Unrecorded, recorded: None, seed });
+            }
             let bare = RunOptions::are_none(&ready.job.options, seed);
             let knowledge = log.knowledge[usize::from(bare)]
                 .get_or_insert_with(|| ready.cache.knowledge(&cell.test, bare));
@@ -249,6 +252,8 @@ impl Agent {
         runs.reverse();
         let Choice { ready, recorded, seed, .. } = choices[0].clone();
         let cells: Vec<_> = runs.iter().map(|run| run.ticket.cell.clone()).collect();
+        let samples: Vec<bool> =
+            cells.iter().map(|cell| campaign.cells[&cell.id].samples < PASSING_SAMPLES).collect();
         let own_classes = !campaign.cells[&cells[0].id].leaves_classes_alone;
 
         self.next_task += 1;
@@ -276,10 +281,20 @@ impl Agent {
         let running = tokio::spawn(async move {
             match recorded {
                 Some(recorded) => {
-                    let replay = Replay { bench, ready, cell: cells[0].clone(), recorded, seed, own_classes };
+                    let replay = Replay {
+                        bench,
+                        ready,
+                        cell: cells[0].clone(),
+                        recorded,
+                        seed,
+                        own_classes,
+                        is_sample: samples[0],
+                    };
                     tell(Progress::Finished(0, replay.run(&cancel).await));
                 }
-                None => Batch { bench, ready, cells, seed, concurrency: slots }.run(&cancel, tell).await,
+                None => {
+                    Batch { bench, ready, cells, samples, seed, concurrency: slots }.run(&cancel, tell).await
+                }
             }
         });
         let events = self.events.clone();

@@ -1,6 +1,7 @@
 //! The task that owns a worker's state: its leases, its queues and its slots.
 
 mod dispatch;
+mod doubts;
 mod outcomes;
 mod reporting;
 mod state;

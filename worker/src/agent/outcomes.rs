@@ -3,9 +3,10 @@
 use std::time::Instant;
 
 use jtfarm_jtreg::invocation::RunOptions;
-use jtfarm_model::{Ending, NotRun, NotRunKind, Outcome, Way};
+use jtfarm_model::{Ending, Way};
 
 use super::Agent;
+use super::doubts::Resolution;
 use super::state::{Assigned, CellLog, JobState, Purpose, TaskId};
 use crate::cache::Knowledge;
 use crate::execute::batch::Progress;
@@ -57,38 +58,23 @@ impl Agent {
             log.controls.time += task.began.elapsed() / task.runs.len() as u32;
         }
 
-        let held = log.rejected.take_if(|(run, _)| *run == ticket.run).map(|(_, ran)| ran);
-        let mut ran = match (attempt, held) {
-            (Attempt::Again, held) => {
-                log.rejected = log.rejected.take().or(held.map(|ran| (ticket.run, ran)));
-                return campaign.waiting.push_front(ticket);
-            }
-            (Attempt::NotRun(reason), _) => {
+        let is_recorded = purpose == Purpose::Unrecorded || task.ready.unrecorded.is_some();
+        let resolution = match attempt {
+            Attempt::Again => Resolution::TryAgain,
+            Attempt::NotRun(reason) => Resolution::Refuse { reason, of_job: false },
+            Attempt::Ran(ran) => log.doubts.resolve(ticket.run, ran, is_recorded),
+        };
+        let mut ran = match resolution {
+            Resolution::Report(ran) => ran,
+            Resolution::TryAgain => return campaign.waiting.push_front(ticket),
+            Resolution::Refuse { reason, of_job } => {
+                log.doubts.abandon();
                 log.refused = Some(reason.clone());
+                if of_job {
+                    campaign.jobs.insert(task.setup, JobState::Refused(reason.clone()));
+                }
                 return self.end(&ticket, Ending::NotRun(reason), None);
             }
-            (Attempt::Ran(ran), None)
-                if ran.rejection.is_some() && !log.flags_accepted && log.rejected.is_none() =>
-            {
-                log.rejected = Some((ticket.run, ran));
-                return campaign.waiting.push_front(ticket);
-            }
-            (Attempt::Ran(ran), None) if ran.rejection.is_some() && !log.flags_accepted => {
-                return campaign.waiting.push_front(ticket);
-            }
-            (Attempt::Ran(ran), None) => ran,
-            (Attempt::Ran(again), Some(first)) => match again.rejection {
-                Some(rejection) if !log.flags_accepted => {
-                    let reason = NotRun::new(NotRunKind::InvalidFlags, rejection.cause);
-                    log.refused = Some(reason.clone());
-                    if rejection.of_job {
-                        campaign.jobs.insert(task.setup, JobState::Refused(reason.clone()));
-                    }
-                    return self.end(&ticket, Ending::NotRun(reason), None);
-                }
-                // It did not happen again, so the first try was a failure, and it is the run's result.
-                _ => first,
-            },
         };
         log.note(&mut ran, shape, ticket.cell.no_replay);
         let Ran { execution, files, .. } = *ran;
@@ -113,7 +99,12 @@ impl Agent {
             campaign.cells.entry(ticket.run.cell).or_default().controls.started -=
                 u32::from(purpose == Purpose::Control);
             if self.ledger.is_open(ticket.lease, ticket.run) {
-                self.ledger.set_started(ticket.lease, ticket.run, false);
+                // A run with a failure in hand has started, and a stop rule must not take it back.
+                self.ledger.set_started(
+                    ticket.lease,
+                    ticket.run,
+                    campaign.cells[&ticket.run.cell].doubts.held_run() == Some(ticket.run),
+                );
                 campaign.waiting.push_front(ticket);
             }
         }
@@ -132,9 +123,11 @@ impl Agent {
             for log in campaign.cells.values_mut() {
                 let assigned =
                     self.tasks.values().flat_map(|task| task.runs.iter().flatten()).map(|run| &run.ticket);
-                log.rejected.take_if(|(run, _)| {
-                    !campaign.waiting.iter().chain(assigned).any(|ticket| ticket.run == *run)
-                });
+                if log.doubts.held_run().is_some_and(|run| {
+                    !campaign.waiting.iter().chain(assigned).any(|ticket| ticket.run == run)
+                }) {
+                    log.doubts.abandon();
+                }
             }
         }
     }
@@ -151,6 +144,7 @@ impl Agent {
 impl CellLog {
     fn learn(&mut self, shape: usize, lesson: Option<Lesson>, purpose: Purpose) {
         match lesson {
+            _ if purpose == Purpose::Unrecorded => {}
             // What a replay has shown outweighs what the cache still says.
             Some(Lesson::Known(Knowledge::Replayable(_)))
                 if purpose == Purpose::Jtreg && self.needs_jtreg(shape) => {}
@@ -171,7 +165,7 @@ impl CellLog {
 
     fn note(&mut self, ran: &mut Ran, shape: usize, no_replay: bool) {
         let execution = &mut ran.execution;
-        self.flags_accepted |= execution.outcome != Outcome::HostFault;
+        self.samples += u32::from(execution.evidence.is_some() && execution.signatures().is_empty());
         match execution.way {
             Way::Jtreg => self.controls.under_jtreg.count(execution.outcome),
             Way::Replay => {

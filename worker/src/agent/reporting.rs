@@ -93,7 +93,7 @@ impl Agent {
     pub(super) fn end(&mut self, ticket: &Ticket, ending: Ending, files: Option<TempDir>) {
         let Some(report) = self.ledger.end(ticket.lease, ticket.run, ending) else { return };
         let campaign = self.campaigns.get_mut(&report.campaign).expect("a campaign with a ticket is kept");
-        let is_plain = matches!(&report.ending, Ending::Ran(execution) if execution.evidence.is_none());
+        let is_plain = matches!(&report.ending, Ending::Ran(execution) if execution.signatures().is_empty());
         if let Ending::Ran(execution) = &report.ending {
             let (run, test) = (report.run.id(report.campaign), &ticket.cell.test.name);
             tracing::debug!(campaign = %report.campaign, %run, test, outcome = %execution.outcome, way = %execution.way, "ran");
@@ -113,7 +113,7 @@ impl Agent {
     pub(super) fn acknowledged(&mut self, sequences: &[u64]) {
         self.reporting.last_acknowledged = Instant::now();
         for report in self.ledger.acknowledge(sequences) {
-            if matches!(&report.ending, Ending::Ran(execution) if execution.evidence.is_some())
+            if matches!(&report.ending, Ending::Ran(execution) if !execution.signatures().is_empty())
                 && let Some(log) =
                     self.campaigns.get_mut(&report.campaign).and_then(|it| it.cells.get_mut(&report.run.cell))
             {

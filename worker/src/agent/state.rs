@@ -8,8 +8,8 @@ use std::time::{Duration, Instant};
 use jtfarm_model::{CampaignId, CellId, Digest, LeaseId, LeasedCell, NotRun, Run, Tally, Terms};
 use tokio_util::sync::CancellationToken;
 
+use super::doubts::Doubts;
 use crate::cache::Knowledge;
-use crate::execute::Ran;
 use crate::jobs::ReadyJob;
 
 /// The share of a cell's time that stays under jtreg, as a net for gross faults of replay.
@@ -73,10 +73,9 @@ pub struct CellLog {
     pub leaves_classes_alone: bool,
     pub has_started: bool,
     pub refused: Option<NotRun>,
-    /// A run whose JVM refused the flags, held back until its second try shows what that means.
-    pub rejected: Option<(Run, Box<Ran>)>,
-    /// Some run has got past the JVM's start, so a rejection now is a failure.
-    pub flags_accepted: bool,
+    pub doubts: Doubts,
+    /// How many passing runs' recordings have been kept.
+    pub samples: u32,
     pub unacknowledged_failures: u32,
     pub controls: Controls,
 }
@@ -139,6 +138,8 @@ pub enum Purpose {
     Control,
     /// It cannot or may not be replayed.
     Jtreg,
+    /// A try without JFR, to see whether that is why it fails.
+    Unrecorded,
 }
 
 #[cfg(test)]

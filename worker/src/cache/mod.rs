@@ -112,6 +112,12 @@ impl JobCache {
         self.directory.join(key(&(&test.name, &test.stamp)))
     }
 
+    /// A file with this text, which stays for as long as the recipes that may name it.
+    pub fn keep_text(&self, text: &str) -> io::Result<PathBuf> {
+        let path = self.directory.join(format!("{}.txt", key(&text)));
+        write_whole(&path, text.as_bytes()).map(|()| path)
+    }
+
     fn compiled_file(&self, test: &Test) -> PathBuf {
         self.test_directory(test).join("compiled.json")
     }

@@ -14,10 +14,11 @@ use jtfarm_jtreg::selection::has_changed;
 use jtfarm_jtreg::status::{Status, Verdict};
 use jtfarm_model::text::shorten;
 use jtfarm_model::{LeasedCell, NotRun, NotRunKind, Test, Way};
+use jtfarm_triage::PROBE;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-use super::verdict::{Completed, PROBE, judge};
+use super::verdict::{Completed, judge};
 use super::{Attempt, Bench, Finished, Lesson, blocking};
 use crate::jobs::ReadyJob;
 use crate::keeper::{Command, Ended, Keeper, Reply, Request};
@@ -36,6 +37,8 @@ pub struct Batch {
     pub bench: Arc<Bench>,
     pub ready: Arc<ReadyJob>,
     pub cells: Vec<Arc<LeasedCell>>,
+    /// For each cell, whether recordings of a passing run are wanted.
+    pub samples: Vec<bool>,
     pub seed: Option<i64>,
     pub concurrency: u32,
 }
@@ -286,6 +289,7 @@ impl Batch {
             way: Way::Jtreg,
             duration: Duration::from_millis(millis.unwrap_or(0)),
             seed: stage.run_options.seed(),
+            is_sample: self.samples[index],
         };
         let attempt = judge(&self.bench, &self.ready, &completed)?;
         crate::workspace::remove_tree(Path::new(&stem));
@@ -339,6 +343,7 @@ impl Batch {
                 way: Way::Jtreg,
                 duration,
                 seed: stage.run_options.seed(),
+                is_sample: self.samples[index],
             },
         )
     }

@@ -5,6 +5,7 @@ use std::io::{self, Read};
 use std::path::Path;
 
 use jtfarm_model::{Artifact, Digest};
+use jtfarm_triage::{CRASH_LOG_BYTES, is_crash_log};
 use tempfile::TempDir;
 use walkdir::WalkDir;
 
@@ -13,7 +14,6 @@ const MAX_FILES: usize = 200;
 const MAX_ORDINARY_BYTES: u64 = 128 << 20;
 /// For all of one run's recordings, and again for its cores.
 const MAX_LARGE_BYTES: u64 = 16 << 30;
-const CRASH_LOG_BYTES: u64 = 1 << 20;
 const MAX_CRASH_LOGS: usize = 16;
 
 pub struct Gathering {
@@ -21,11 +21,6 @@ pub struct Gathering {
     artifacts: Vec<Artifact>,
     /// What is left for ordinary files, recordings and cores.
     room: [u64; 3],
-}
-
-/// HotSpot's and OpenJ9's.
-pub fn is_crash_log(file_name: &str) -> bool {
-    file_name.starts_with("hs_err") && file_name.ends_with(".log") || file_name.starts_with("javacore")
 }
 
 pub fn read_crash_log(path: &Path) -> io::Result<String> {
@@ -70,10 +65,7 @@ impl Gathering {
         let crash_logs = logs.filter_map(|(_, entry)| read_crash_log(entry.path()).ok()).collect();
 
         let rest = files.split_off(files.len().min(MAX_FILES));
-        for (size, entry) in files {
-            let name = entry.path().strip_prefix(top).unwrap_or(entry.path()).to_string_lossy();
-            self.add(&format!("scratch/{name}"), size, |directory| take(entry.path(), directory));
-        }
+        files.iter().for_each(|(_, entry)| self.add_file(top, entry.path()));
         if !rest.is_empty() {
             let (name, size) =
                 (format!("{} more files", rest.len()), rest.iter().map(|(size, _)| size).sum());
@@ -85,6 +77,14 @@ impl Gathering {
             });
         }
         crash_logs
+    }
+
+    /// Takes a file that lies under `top`.
+    pub fn add_file(&mut self, top: &Path, file: &Path) {
+        let name = format!("scratch/{}", file.strip_prefix(top).unwrap_or(file).display());
+        self.add(&name, file.metadata().map_or(0, |metadata| metadata.len()), |directory| {
+            take(file, directory)
+        });
     }
 
     /// A file that cannot be kept is still listed, and the failure still counts.

@@ -2,6 +2,7 @@
 
 pub mod batch;
 pub mod evidence;
+pub mod recordings;
 pub mod replay;
 pub mod verdict;
 
@@ -75,7 +76,7 @@ impl Attempt {
         let signature = jtfarm_triage::host_fault(cause, lines);
         let evidence = Evidence {
             status: cause.to_owned(),
-            signature,
+            signatures: vec![signature],
             artifacts: Vec::new(),
             load: crate::machine::load_average(),
         };

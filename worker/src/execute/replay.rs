@@ -34,6 +34,7 @@ pub struct Replay {
     pub seed: Option<i64>,
     /// The test has not yet been seen to leave its classes alone, so it gets a copy.
     pub own_classes: bool,
+    pub is_sample: bool,
 }
 
 struct Stage {
@@ -197,7 +198,15 @@ impl Replay {
             return Ok(Finished { attempt: Attempt::Again, lesson });
         }
         let (scratch, seed) = (Path::new(&stage.scratch), stage.run_options.seed());
-        let completed = Completed { jtr, jtr_text: None, scratch, way: Way::Replay, duration, seed };
+        let completed = Completed {
+            jtr,
+            jtr_text: None,
+            scratch,
+            way: Way::Replay,
+            duration,
+            seed,
+            is_sample: self.is_sample,
+        };
         Ok(Finished { attempt: judge(&self.bench, &self.ready, &completed)?, lesson })
     }
 }

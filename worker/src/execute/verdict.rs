@@ -5,20 +5,20 @@ use std::net::ToSocketAddrs;
 use std::path::Path;
 use std::time::Duration;
 
-use jtfarm_jtreg::jtr::{Jtr, Section};
+use itertools::Itertools;
+use jtfarm_jtreg::jtr::Jtr;
 use jtfarm_jtreg::rejection::{Speaker, rejection};
 use jtfarm_jtreg::status::Verdict;
 use jtfarm_model::text::shorten;
 use jtfarm_model::{Evidence, Execution, NotRun, NotRunKind, Outcome, Signature, Way};
-use jtfarm_triage::FailedRun;
+use jtfarm_triage::{PROBE, diagnose_result};
 
 use super::evidence::Gathering;
+use super::recordings::{self, Found};
 use super::{Attempt, Bench, Ran, Rejection};
 use crate::jobs::ReadyJob;
 use crate::machine;
 
-/// The section that stands for jtreg's own start-up.
-pub const PROBE: &str = "probe";
 /// A test's own "No space left on device" is the host's fault only with less room than this.
 const FULL_DISK_BYTES: u64 = 64 << 20;
 const STATUS_CHARACTERS: usize = 1000;
@@ -32,28 +32,8 @@ pub struct Completed<'a> {
     pub way: Way,
     pub duration: Duration,
     pub seed: Option<i64>,
-}
-
-/// The outcome and signature of a test that did not pass.
-pub fn diagnose(jtr: &Jtr, crash_logs: &[String]) -> (Outcome, Signature) {
-    let section = jtr.failed_section();
-    let stream = |name| section.map_or("", |section| section.stream(name));
-    let action = section.map_or("", |section| &section.name);
-    let diagnosis = jtfarm_triage::diagnose(&FailedRun {
-        test: if action == PROBE { "" } else { jtr.property("test") },
-        action,
-        status: &jtr.status.to_string(),
-        messages: stream("messages"),
-        stdout: section.map_or("", Section::stdout),
-        stderr: stream("System.err"),
-        crash_logs: &crash_logs.iter().map(String::as_str).collect::<Vec<_>>(),
-    });
-    let outcome = match diagnosis.crashed {
-        true => Outcome::Crashed,
-        false if jtr.status.is_timeout() => Outcome::TimedOut,
-        false => Outcome::Failed,
-    };
-    (outcome, diagnosis.signature)
+    /// Keep the campaign's recordings even if the run passes.
+    pub is_sample: bool,
 }
 
 pub fn judge(bench: &Bench, ready: &ReadyJob, completed: &Completed) -> io::Result<Attempt> {
@@ -70,9 +50,23 @@ pub fn judge(bench: &Bench, ready: &ReadyJob, completed: &Completed) -> io::Resu
         files: None,
         rejection: None,
     };
-    if jtr.status.verdict == Verdict::Passed {
+    let has_passed = jtr.status.verdict == Verdict::Passed;
+    let recordings =
+        recordings::examine(completed.scratch, ready.job.options.recording.is_some(), has_passed);
+    let findings =
+        recordings.iter().flat_map(|found| found.findings.clone()).unique_by(|finding| finding.id.clone());
+    if has_passed {
         if jtr.has_skip() {
             ran.execution.outcome = Outcome::Skipped;
+        }
+        let is_kept = |found: &&Found| !found.findings.is_empty() || found.is_ours && completed.is_sample;
+        if recordings.iter().any(|found| is_kept(&found)) {
+            let mut gathering = Gathering::new(&bench.staging)?;
+            recordings
+                .iter()
+                .filter(is_kept)
+                .for_each(|found| gathering.add_file(completed.scratch, &found.path));
+            ran.keep(jtr, findings.collect(), gathering);
         }
         return Ok(Attempt::Ran(Box::new(ran)));
     }
@@ -97,8 +91,8 @@ pub fn judge(bench: &Bench, ready: &ReadyJob, completed: &Completed) -> io::Resu
     let text = completed.jtr_text.map_or_else(|| jtr.to_string(), str::to_owned);
     gathering.add_text(&format!("{}.jtr", name.rsplit('/').next().unwrap_or_default()), &text);
     let crash_logs = gathering.add_tree(completed.scratch);
-    let (outcome, signature) =
-        host_fault.map_or_else(|| diagnose(jtr, &crash_logs), |signature| (Outcome::HostFault, signature));
+    let (outcome, signature) = host_fault
+        .map_or_else(|| diagnose_result(jtr, &crash_logs), |signature| (Outcome::HostFault, signature));
 
     let of_job = jtr.failed_section().is_some_and(|section| section.name == PROBE);
     let never_started = of_job
@@ -112,13 +106,23 @@ pub fn judge(bench: &Bench, ready: &ReadyJob, completed: &Completed) -> io::Resu
         .filter(is_the_failure)
         .map(|cause| Rejection { cause: shorten(&cause, STATUS_CHARACTERS), of_job });
 
-    let (artifacts, files) = gathering.finish();
-    let status = shorten(&jtr.status.to_string(), STATUS_CHARACTERS);
     ran.execution.outcome = outcome;
-    ran.execution.evidence =
-        Some(Box::new(Evidence { status, signature, artifacts, load: machine::load_average() }));
-    ran.files = Some(files);
+    ran.keep(
+        jtr,
+        [signature].into_iter().chain(findings).unique_by(|signature| signature.id.clone()).collect(),
+        gathering,
+    );
     Ok(Attempt::Ran(Box::new(ran)))
+}
+
+impl Ran {
+    fn keep(&mut self, jtr: &Jtr, signatures: Vec<Signature>, gathering: Gathering) {
+        let (artifacts, files) = gathering.finish();
+        let status = shorten(&jtr.status.to_string(), STATUS_CHARACTERS);
+        self.execution.evidence =
+            Some(Box::new(Evidence { status, signatures, artifacts, load: machine::load_average() }));
+        self.files = Some(files);
+    }
 }
 
 /// Only what the host bears out is the host's fault.

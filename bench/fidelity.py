@@ -1,0 +1,77 @@
+#!/usr/bin/env python3
+"""Runs a random sample of OpenJDK's tests under jtreg and by replay, with one seed, and compares verdicts.
+
+It runs in a network namespace of its own, so that no test reaches another machine.
+"""
+
+import argparse
+import collections
+import fcntl
+import os
+import random
+import socket
+import struct
+import sys
+import tempfile
+
+from common import jtfarm, setting
+
+OUTCOMES = ["passed", "failed", "crashed", "timed_out", "skipped"]
+
+
+def leave_the_network():
+    if len(socket.if_nameindex()) > 1 and "ISOLATED" not in os.environ:
+        os.execvpe("unshare", ["unshare", "--map-root-user", "--net", sys.executable, *sys.argv], {**os.environ, "ISOLATED": "1"})
+    set_flags, up_and_running = 0x8914, 0x41
+    if "ISOLATED" in os.environ:
+        fcntl.ioctl(socket.socket(), set_flags, struct.pack("16sH14x", b"lo", up_and_running))
+
+
+def outcomes(cell):
+    return {name: cell[name] for name in OUTCOMES if cell[name]}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--tests", type=int, default=560)
+    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--timeout-factor", type=float, default=0.15)
+    arguments = parser.parse_args()
+    leave_the_network()
+    tree, data = setting("OPENJDK_TESTS"), tempfile.mkdtemp(prefix="fidelity-")
+    roots = {"jdk": f"{tree}/jdk", "hotspot": f"{tree}/hotspot/jtreg"}
+
+    def run(tests, *options, factor=arguments.timeout_factor):
+        experiment = [f"-timeoutFactor:{factor}", f"-javaoption:-Djdk.test.lib.random.seed={arguments.seed}"]
+        cells = jtfarm(data, "run", "--jdk", setting("JDK17"), *options, "--", *experiment, *tests)["cells"]
+        return {f"{roots[cell['suite']]}/{cell['test']}": cell for cell in cells}
+
+    # Left out: tests that need a person, a display or a native image, known failures, and very long tests.
+    filters = ["-automatic", "-ignore:quiet", "-k:!headful & !native", "-timelimit:120"]
+    pool = [test for root in roots.values() for test, cell in run([*filters, f"-exclude:{root}/ProblemList.txt", root], "--dry-run").items() if not cell["not_run"]]
+    sample = random.Random(arguments.seed).sample(pool, arguments.tests)
+    print(f"{len(sample)} of {len(pool)} tests; data in {data}", flush=True)
+
+    ways, verdicts, differing = collections.Counter(), collections.Counter(), []
+    for start in range(0, len(sample), 70):
+        recorded = run(sample[start : start + 70], "--no-replay")
+        ran = [test for test, cell in recorded.items() if not cell["not_run"]]
+        for test, again in run(ran).items():
+            ways["replayed" if again["replayed"] else again["not_replayable"]] += 1
+            verdicts.update(outcomes(recorded[test]))
+            if outcomes(again) != outcomes(recorded[test]):
+                differing.append(test)
+                print(f"  {test}: jtreg {outcomes(recorded[test])}, then {'replay' if again['replayed'] else 'jtreg'} {outcomes(again)}")
+        print(f"{ways.total()} ran, {ways['replayed']} replayed, {len(differing)} differ", flush=True)
+
+    print(f"\nverdicts under jtreg: {dict(verdicts)}")
+    for way, count in ways.most_common():
+        print(f"{count:5} {count / ways.total():6.1%} {way}")
+    if differing:
+        print("\nthose that differed, three more times each way with an ordinary timeout:")
+        under_jtreg, replayed = run(differing, "-n", 3, "--no-replay", factor=1), run(differing, "-n", 3, factor=1)
+        for test in differing:
+            print(f"  {test}: jtreg {outcomes(under_jtreg[test])}; {replayed[test]['replayed']} replayed {outcomes(replayed[test])}")
+
+
+main()

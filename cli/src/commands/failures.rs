@@ -1,0 +1,68 @@
+//! Failures by cause, and the rules that tie them to bugs.
+
+use anyhow::{Result, bail, ensure};
+use itertools::Itertools;
+use jtfarm_model::text::counted;
+use jtfarm_model::{FailureReport, Rule};
+use jtfarm_proto::{Wire, from_wire, v1};
+
+use crate::arguments::RulesCommand;
+use crate::farm::{Farm, collect, refer};
+use crate::view::{self, table::Table};
+
+pub async fn list(farm: &Farm, campaign: &str, group: Option<&str>, regroup: bool, json: bool) -> Result<()> {
+    if regroup {
+        let changed = farm.connection.campaigns().regroup(refer(campaign)).await?.into_inner().changed;
+        view::note(&format!("{} changed signature", counted(changed, "failure")));
+    }
+    let report = farm.report(campaign).await?;
+    let Some(wanted) = group else { return view::causes::print_list(&report, json) };
+    let is_wanted = |group: &&jtfarm_model::SignatureReport| {
+        group.ids().any(|id| id.starts_with(wanted)) || group.bug.as_deref() == Some(wanted)
+    };
+    let Ok(group) = report.signatures.iter().filter(is_wanted).exactly_one() else {
+        bail!("`{wanted}` is not one signature of this campaign; `jtfarm failures {campaign}` lists them");
+    };
+    let request = v1::FailuresRequest {
+        campaign: report.campaign.id.to_string(),
+        signatures: group.ids().cloned().collect(),
+    };
+    let runs: Vec<FailureReport> = collect(farm.connection.campaigns().list_failures(request).await?).await?;
+    view::causes::print_one(&report, group, &runs, json)
+}
+
+pub async fn rules(farm: &Farm, command: Option<RulesCommand>, json: bool) -> Result<()> {
+    let mut client = farm.connection.farm();
+    match command.unwrap_or(RulesCommand::List) {
+        RulesCommand::List => {}
+        RulesCommand::Add { bug, merge, signatures, pattern } => {
+            ensure!(signatures.len() + pattern.len() > 0, "a rule needs signatures, or a --pattern");
+            let rule = Rule {
+                is_bug: bug.is_some(),
+                name: bug.or(merge).unwrap_or_default(),
+                signatures,
+                patterns: pattern,
+            };
+            client.add_rule(Wire::<v1::Rule>::into_wire(rule)).await?;
+        }
+        RulesCommand::Remove { name } => drop(client.remove_rule(v1::RuleReference { name }).await?),
+    }
+    let rules: Vec<Rule> = from_wire(client.list_rules(()).await?.into_inner().rules)?;
+    if json {
+        return view::print_json(&rules);
+    }
+    let mut table = Table::new(["rule", "kind", "signatures", "patterns"]);
+    for Rule { name, is_bug, signatures, patterns } in &rules {
+        table.row([
+            name.clone(),
+            if *is_bug { "bug" } else { "merge" }.to_owned(),
+            signatures.join(" "),
+            view::cells::flags(patterns),
+        ]);
+    }
+    view::print(&if rules.is_empty() {
+        "There are no rules; `jtfarm rules add` makes one.".to_owned()
+    } else {
+        table.render("")
+    })
+}

@@ -1,0 +1,19 @@
+//! Gives stored failures their signatures anew, from the output that was kept of them.
+
+use jtfarm_jtreg::jtr::Jtr;
+use jtfarm_model::{Artifact, Failure, Signature};
+use jtfarm_store::Store;
+use jtfarm_triage::{CRASH_LOG_BYTES, diagnose_result, is_crash_log};
+
+/// `None` if the failure's output has been dropped, or if it is no failure of a test.
+pub fn new_signature(store: &Store, failure: &Failure) -> Option<Signature> {
+    let read = |artifact: &Artifact, limit: u64| {
+        let mut bytes = Vec::new();
+        store.read_artifact(failure.campaign, artifact.digest?, &mut bytes).ok()?;
+        Some(String::from_utf8_lossy(&bytes[..(bytes.len() as u64).min(limit) as usize]).into_owned())
+    };
+    let (result, left) = failure.evidence.artifacts.split_first().filter(|_| failure.outcome.is_failure())?;
+    let logs =
+        left.iter().filter(|artifact| is_crash_log(&artifact.name)).map(|log| read(log, CRASH_LOG_BYTES));
+    Some(diagnose_result(&Jtr::parse(&read(result, u64::MAX)?).ok()?, &logs.collect::<Option<Vec<_>>>()?).1)
+}
