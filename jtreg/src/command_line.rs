@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use itertools::Itertools;
-use jtfarm_model::{ExecutionMode, JtregOptions};
+use jtfarm_model::{ExecutionMode, JtregOptions, TIMEOUT_FACTORS};
 
 use crate::{Unreadable, read_text, suggestion};
 
@@ -260,8 +260,8 @@ impl CommandLine {
             Meaning::Base => self.base = Some(directory.join(value)),
             Meaning::Mode(mode) => self.mode = Some(mode),
             Meaning::TimeoutFactor => {
-                let factor = value.parse().ok().filter(|factor: &f32| *factor > 0.0 && factor.is_finite());
-                options.timeout_factor = Some(factor.ok_or_else(|| bad_value("a positive number"))?);
+                let factor = value.parse().ok().filter(|factor| TIMEOUT_FACTORS.contains(factor));
+                options.timeout_factor = Some(factor.ok_or_else(|| bad_value("a number from 0.1 to 100"))?);
             }
             Meaning::Ignore => match given.unwrap_or("run").to_lowercase().as_str() {
                 kind @ ("quiet" | "error" | "run") => options.other.push(format!("-ignore:{kind}")),
@@ -448,7 +448,7 @@ mod tests {
         let error = |line| parse_in(Path::new("/"), line).unwrap_err();
         assert!(error("-timeoutFacter:4").ends_with("did you mean `-timeoutFactor`?"));
         assert!(error("--rums 4").ends_with("did you mean `--runs`?"));
-        assert_eq!(error("-timeout:soon"), "`-timeout:soon` needs a positive number");
+        assert_eq!(error("-timeout:soon"), "`-timeout:soon` needs a number from 0.1 to 100");
         assert_eq!(error("-exclude:/no/such"), "`-exclude` names /no/such, which does not exist");
     }
 

@@ -4,6 +4,8 @@ use std::path::Path;
 
 use jtfarm_model::{Job, JtregOptions};
 
+/// Older versions of jtreg refuse a higher `-conc`.
+pub const MAX_CONCURRENCY: u32 = 50;
 pub const SEED_PROPERTY: &str = "jdk.test.lib.random.seed";
 const TEMPORARY_PROPERTY: &str = "java.io.tmpdir";
 

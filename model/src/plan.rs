@@ -11,6 +11,8 @@ use crate::{CellId, Digest, NotRun, Platform};
 pub const MAX_CELLS: usize = 2_000_000;
 /// The most combinations of build, suite and flags that one campaign may have.
 pub const MAX_SETUPS: usize = 10_000;
+/// jtreg accepts no others.
+pub const TIMEOUT_FACTORS: std::ops::RangeInclusive<f32> = 0.1..=100.0;
 
 /// The cells are the tests of each setup's suite, setup by setup, less those that it omits.
 ///
@@ -167,8 +169,8 @@ pub enum InvalidPlan {
     TooManySetups(usize),
     #[error("setup {0} names a build, suite or test that the plan lacks, or omits tests out of order")]
     BadIndex(usize),
-    #[error("setup {0} has a timeout factor that is not a positive number")]
-    BadTimeoutFactor(usize),
+    #[error("a timeout factor must be from 0.1 to 100")]
+    BadTimeoutFactor,
     #[error("`{0}` must be a relative path without `..`")]
     BadPath(String),
 }
@@ -227,8 +229,8 @@ impl Plan {
             {
                 return Err(InvalidPlan::BadIndex(index));
             }
-            if setup.options.timeout_factor.is_some_and(|factor| !(factor > 0.0 && factor.is_finite())) {
-                return Err(InvalidPlan::BadTimeoutFactor(index));
+            if setup.options.timeout_factor.is_some_and(|factor| !TIMEOUT_FACTORS.contains(&factor)) {
+                return Err(InvalidPlan::BadTimeoutFactor);
             }
             cells = cells.saturating_add(tests - setup.omitted.len());
         }

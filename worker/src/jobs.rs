@@ -11,6 +11,7 @@ use jtfarm_model::{CampaignId, Digest, Job, NotRun, NotRunKind};
 use jtfarm_proto::{Connection, Wire, describe, v1};
 
 use crate::cache::{Cache, JobCache};
+use crate::execute::blocking;
 use crate::execute::recordings::launcher_options;
 
 /// A job whose paths are this machine's.
@@ -72,13 +73,10 @@ pub async fn fetch_bundles(
     checkouts: &Arc<Checkouts>,
     bundles: &HashSet<Digest>,
 ) -> Result<(), FetchError> {
-    let on_disk = async |work: Box<dyn FnOnce(&Checkouts) -> Result<Vec<Digest>, BundleError> + Send>| {
-        let checkouts = checkouts.clone();
-        crate::execute::blocking(move || work(&checkouts)).await
-    };
     for &bundle in bundles {
         loop {
-            let missing = on_disk(Box::new(move |checkouts| checkouts.provide(bundle))).await?;
+            let here = checkouts.clone();
+            let missing = blocking(move || here.provide(bundle)).await?;
             if missing.is_empty() {
                 break;
             }
@@ -88,8 +86,8 @@ pub async fn fetch_bundles(
                 .await?
                 .into_inner();
             while let Some(pack) = packs.message().await? {
-                on_disk(Box::new(move |checkouts| checkouts.shelf.add(&pack.data).map(|()| Vec::new())))
-                    .await?;
+                let here = checkouts.clone();
+                blocking(move || here.shelf.add(&pack.data)).await?;
             }
         }
     }

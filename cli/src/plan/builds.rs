@@ -115,10 +115,6 @@ fn candidate(
     if let Some(platform) = entry.platform.filter(|platform| *platform != jdk.platform) {
         bail!("{} is a JDK for {}, not for {platform}", jdk.home.display(), jdk.platform);
     }
-    ensure!(
-        entry.timeout_factor.is_none_or(|factor| factor > 0.0),
-        "a build's `timeout-factor` must be above zero"
-    );
     let from_build =
         |part: fn(&BuildDirectory) -> &Option<PathBuf>| found.as_ref().and_then(|found| part(found).clone());
     let named_jtreg =

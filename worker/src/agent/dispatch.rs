@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use jtfarm_jtreg::invocation::RunOptions;
+use jtfarm_jtreg::invocation::{MAX_CONCURRENCY, RunOptions};
 use jtfarm_jtreg::jtr::result_stem;
 use jtfarm_model::{CampaignId, CellId, Ending, PASSING_SAMPLES};
 use tokio_util::sync::CancellationToken;
@@ -111,7 +111,7 @@ impl Agent {
             if self.campaigns[&id].waiting[first.position].cell.alone && !self.tasks.is_empty() {
                 return false;
             }
-            let slots = free.min(limit - held(&id)).min(capacity.div_ceil(rivals));
+            let slots = free.min(limit - held(&id)).min(capacity.div_ceil(rivals)).min(MAX_CONCURRENCY);
             let choices = if first.recorded.is_some() {
                 vec![first]
             } else {

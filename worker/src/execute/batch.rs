@@ -27,8 +27,10 @@ use crate::workspace::{Sandbox, exclusive_lock_file};
 /// jtreg has no limit of its own on its start-up, so it gets that of an action, and this on top.
 const START_UP_SECONDS: u32 = 120;
 const START_UP_GRACE: Duration = Duration::from_secs(20);
-/// Beyond a test's own limits: the time that jtreg gives a timeout handler, and some.
-const TEST_GRACE: Duration = Duration::from_secs(360);
+/// Beyond a test's own limits. jtreg waits for ever for a pipe that a test's orphan holds open.
+const TEST_GRACE: Duration = Duration::from_secs(20);
+/// The time that jtreg gives a timeout handler, unless it is told otherwise.
+const HANDLER_SECONDS: u64 = 300;
 /// jtreg gives a free thread its next test at once, so one that stays free has no more to get.
 const IDLE_THREAD: Duration = Duration::from_millis(300);
 const CONSOLE_LIMIT: usize = 200_000;
@@ -252,10 +254,21 @@ impl Batch {
         if tracking.running.is_empty() {
             return after(tracking.last_word, START_UP_SECONDS, START_UP_GRACE);
         }
+        let options = &self.ready.job.options;
+        let handler = options
+            .values("-timeoutHandlerTimeout")
+            .find_map(|seconds| seconds.parse().ok())
+            .filter(|&seconds| seconds > 0);
+        let handler = Duration::from_secs(
+            options
+                .values("-timeoutHandler")
+                .next()
+                .map_or(0, |_| handler.map_or(HANDLER_SECONDS, |it: u32| it.into())),
+        );
         let deadline = |(&index, &start): (&usize, &Instant)| {
             let test = self.test(index);
             let seconds = if test.exclusive { test.time_limit.saturating_mul(20) } else { test.time_limit };
-            after(start, seconds, TEST_GRACE).filter(|_| seconds > 0)
+            after(start, seconds, TEST_GRACE + handler).filter(|_| seconds > 0)
         };
         // The last, so that no test that is within its limits is cut off.
         tracking.running.iter().map(deadline).collect::<Option<Vec<_>>>()?.into_iter().max()

@@ -1,0 +1,56 @@
+//! Each mistake gets one message that names its cause and its mend, and starts nothing.
+
+use crate::lab::Lab;
+
+#[test]
+fn mistakes_are_refused_before_anything_runs() {
+    let lab = Lab::new();
+    lab.test("Plain", "", "");
+    lab.write("suite/Helper.java", "class Helper {}");
+    lab.write("loose/Loose.java", "/* @test */");
+    let file = |name: &str, text: &str| {
+        lab.write(&format!("{name}.toml"), &format!("tests = [\"suite\"]\n{text}\n"))
+    };
+    file("key", "max_failures = 1");
+    file("unit", "duration = 10");
+    file("late", "[axes]\ngc = [\"\"]\nruns = 3");
+    file("exclude", "axes.gc = [\"-XX:+UseZGC\"]\nexclude = [{ gc = \"-XX:+UseZgc\" }]");
+    let axes: String = (0..14).map(|axis| format!("--axis a{axis}=-Da --axis a{axis}=-Db ")).collect();
+    let cases = [
+        ("suite/Plian.java", "did you mean `Plain.java`?"),
+        ("suite/Helper.java", "has no tests"),
+        ("suite/Plain.java#id1", "has no test `#id1`; it has: Plain.java"),
+        ("suite:tier1", "has no group `tier1`"),
+        ("loose/Loose.java", "put a TEST.ROOT file"),
+        ("-ea", "no test is named"),
+        ("--jdk /nowhere suite", "/nowhere is not a JDK"),
+        ("--build suite suite", "it has no spec.gmk"),
+        ("--jtreg suite suite", "there is no jtreg.jar there"),
+        ("--platform x86_32 suite", "no build is for x86_32"),
+        ("--flgas -Xint suite", "did you mean `--flags`?"),
+        ("-- -timeoutFacter:2 suite", "did you mean `-timeoutFactor`?"),
+        ("--flags 'Xint' suite", "is no JVM flag"),
+        ("--flags '\"-Da' suite", "has a quote that is not closed"),
+        ("--axis -Xint suite", "write it as --axis NAME='FLAGS'"),
+        ("-k:slwo suite", "does not list the keyword `slwo`; did you mean `slow`?"),
+        ("--duration 0s suite", "must be above zero"),
+        ("--jfr -agentvm suite", "use -othervm"),
+        ("--jfr=mine.jfc suite", "there is no file `mine.jfc`"),
+        ("--coordinator farm.invalid suite", "pipe a join string into `jtfarm login`"),
+        ("-f key.toml", "line 2: there is no key `max_failures`; did you mean `max-failures`?"),
+        ("-f unit.toml", "a time needs a unit"),
+        ("-f late.toml", "must stand above that heading"),
+        ("-f exclude.toml", "which no cell has; did you mean `-XX:+UseZGC`?"),
+        (&format!("{axes} suite"), "16384 combinations of build, suite and flags and the limit is 10000"),
+    ];
+    for (arguments, message) in cases {
+        let finished = lab.jtfarm(&format!("run {arguments}"));
+        assert!(finished.stderr.contains(message), "{arguments}: {}", finished.stderr);
+        assert_eq!(
+            (finished.code, finished.stderr.lines().count(), finished.stdout.as_str()),
+            (2, 1, ""),
+            "{arguments}"
+        );
+    }
+    assert!(!lab.path("data").exists());
+}

@@ -1,0 +1,117 @@
+//! Nothing outlives its run, and no run takes more than its share.
+
+use rustix::process::Signal;
+
+use crate::lab::{Lab, counts, text, wait_until};
+
+/// Starts a process in a session of its own, with the lab's path on its command line.
+const START_DAEMON: &str = r#"
+    new ProcessBuilder("sh", "-c", "setsid sh -c 'sleep 600; : daemon' " + NOTES + " </dev/null >/dev/null 2>&1 &").start().waitFor();
+"#;
+
+#[test]
+fn a_daemon_does_not_outlive_its_run() {
+    let lab = Lab::new();
+    lab.test("Forks", "", START_DAEMON);
+    assert_eq!(counts(&lab.json("run -n 3 --slots 1 suite")["cells"][0]), "3 passed, 2 replayed");
+    assert_eq!(lab.processes(": daemon"), []);
+}
+
+#[test]
+fn nothing_is_left_after_an_interrupt_or_a_kill_and_the_campaign_goes_on() {
+    let lab = Lab::new();
+    let hang = format!(
+        r#"int turn = turn(); if (turn >= 2 && turn <= 4) {{ {START_DAEMON} Files.createFile(NOTES.resolve("hangs." + turn)); Thread.sleep(600_000); }}"#
+    );
+    lab.test("Hangs", "", &hang);
+    let hanging = |count, line| {
+        let running = lab.spawn(line);
+        wait_until(|| lab.notes("hangs.").len() == count && !lab.processes(": daemon").is_empty());
+        running
+    };
+    let all_gone =
+        || wait_until(|| lab.processes(": daemon").is_empty() && lab.processes("MainWrapper").is_empty());
+
+    let running = hanging(1, "run --json -n 5 --slots 1 suite");
+    running.signal(Signal::INT);
+    let finished = running.finish();
+    let report = finished.json();
+    assert_eq!(
+        (finished.code, text(&report["state"]), counts(&report["cells"][0]).as_str()),
+        (130, "interrupted", "2 passed, 1 replayed")
+    );
+    assert_eq!(report["cells"][0]["rate"]["method"], "confidence_sequence");
+    all_gone();
+
+    hanging(2, "extend").signal(Signal::KILL);
+    all_gone();
+    assert_eq!(lab.json("report")["state"], "interrupted");
+
+    let running = hanging(3, "extend");
+    lab.processes("local-farm")
+        .into_iter()
+        .for_each(|farm| rustix::process::kill_process(farm, Signal::KILL).unwrap());
+    assert_eq!(running.finish().code, 3);
+    all_gone();
+
+    let report = lab.json("extend");
+    assert_eq!(
+        (text(&report["state"]), counts(&report["cells"][0]).as_str()),
+        ("finished", "5 passed, 4 replayed")
+    );
+    assert_eq!(report["cells"][0]["rate"]["method"], "clopper_pearson");
+    wait_until(|| lab.processes("local-farm").is_empty());
+}
+
+#[test]
+fn a_gigabyte_of_output_costs_little() {
+    let lab = Lab::new();
+    let flood = r#"
+        byte[] block = "x".repeat(1 << 20).getBytes();
+        for (int i = replayed() ? 512 : 8; i > 0; i--) { System.out.write(block); System.err.write(block); }
+        long keeper = ProcessHandle.current().parent().get().pid();
+        Files.copy(Path.of("/proc/" + keeper + "/status"), NOTES.resolve("status." + replayed()));
+        try (var large = new java.io.RandomAccessFile("large", "rw")) { large.setLength(1L << 30); }
+        System.err.println();
+        throw new Error("the end");
+    "#;
+    lab.test("Floods", "", flood);
+    let report = lab.json("run -n 2 --slots 1 suite");
+    assert_eq!(
+        (counts(&report["cells"][0]).as_str(), &report["signatures"][0]["count"]),
+        ("2 failed, 1 replayed", &2.into())
+    );
+    let status = &lab.notes("status.true")[0];
+    let peak_kilobytes: u64 =
+        status.split_once("VmHWM:").unwrap().1.split_whitespace().next().unwrap().parse().unwrap();
+    assert!(peak_kilobytes < 50_000, "{peak_kilobytes}");
+    for run in lab.json("artifacts").as_array().unwrap() {
+        let [result, large] = &run["artifacts"].as_array().unwrap()[..] else { panic!("{run}") };
+        assert!(
+            result["size"].as_u64() < Some(500_000) && text(&large["dropped"]).contains("over the limit"),
+            "{run}"
+        );
+    }
+}
+
+#[test]
+fn an_orphan_that_holds_the_output_open_is_a_timeout_both_ways() {
+    let lab = Lab::new();
+    let orphan =
+        r#"if (turn() > 0) { new ProcessBuilder("sleep", "600").inheritIO().start(); Thread.sleep(500); }"#;
+    lab.test("Orphans", "@run main/timeout=30 Orphans", orphan);
+    let report = lab.json("run -n 3 --slots 1 -timeoutFactor:0.1 suite");
+    assert_eq!(counts(&report["cells"][0]), "1 passed, 2 timed_out, 1 replayed");
+}
+
+#[test]
+fn a_jvm_that_hangs_or_crashes_in_jtregs_probe_is_a_failure() {
+    let lab = Lab::new();
+    lab.test("Plain", "", "");
+    let hangs = "--flags '-XX:+UnlockDiagnosticVMOptions -XX:+PauseAtStartup'";
+    let crashes = "--flags '-XX:+UnlockDiagnosticVMOptions -XX:AbortVMOnException=java.lang.ClassNotFoundException -XX:-CreateCoredumpOnCrash -Djava.system.class.loader=None'";
+    let report = lab.json(&format!("run {hangs} -timeoutFactor:0.1 suite"));
+    assert_eq!(counts(&report["cells"][0]), "1 timed_out");
+    assert_eq!(lab.processes("PauseAtStartup"), []);
+    assert_eq!(counts(&lab.json(&format!("run -n 2 {crashes} suite"))["cells"][0]), "2 crashed");
+}

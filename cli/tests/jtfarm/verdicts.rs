@@ -1,0 +1,187 @@
+//! Replay gives jtreg's verdict, or leaves the test to jtreg.
+
+use itertools::Itertools;
+
+use crate::lab::{Lab, SKIPPED_EXCEPTION, cell, cells, counts, text};
+
+#[test]
+fn a_test_that_passes_when_recorded_can_still_fail_crash_hang_or_skip() {
+    let lab = Lab::new();
+    lab.write("suite/jtreg/SkippedException.java", SKIPPED_EXCEPTION);
+    lab.test("Fails", "", r#"if (turn() > 0) throw new IllegalStateException("turn " + System.nanoTime());"#);
+    lab.test("Crashes", "@run main/othervm -XX:-CreateCoredumpOnCrash Crashes", "if (turn() > 0) crash();");
+    lab.test("Hangs", "@run main/timeout=4 Hangs", "if (turn() > 0) Thread.sleep(600_000);");
+    lab.test("Skips", "", "if (turn() > 0) throw new jtreg.SkippedException();");
+    let finished = lab.jtfarm("run --json -n 3 --slots 1 suite");
+    let report = finished.json();
+    // A replay that fails where jtreg has not is followed by a control run.
+    assert_eq!(counts(cell(&report, "Fails")), "1 passed, 2 failed, 1 replayed");
+    assert_eq!(counts(cell(&report, "Crashes")), "1 passed, 2 crashed, 1 replayed");
+    assert_eq!(counts(cell(&report, "Hangs")), "1 passed, 2 timed_out, 1 replayed");
+    assert_eq!(counts(cell(&report, "Skips")), "1 passed, 2 skipped, 2 replayed");
+    assert_eq!(finished.code, 1);
+
+    let signatures = report["signatures"].as_array().unwrap();
+    let groups =
+        signatures.iter().map(|it| (text(&it["kind"]), it["count"].as_u64().unwrap())).sorted().collect_vec();
+    assert_eq!(groups, [("exception", 2), ("signal", 2), ("timeout", 2)], "each way must give one signature");
+    let replayed = |kind: &str, file: &str| {
+        let run = text(&signatures.iter().find(|it| it["kind"] == kind).unwrap()["example_run"]);
+        assert_eq!(lab.json(&format!("artifacts {run}"))[0]["way"], "replay");
+        lab.jtfarm(&format!("artifacts {run} {file}")).stdout
+    };
+    assert!(replayed("timeout", ".jtr").contains("at Hangs.main"), "it needs a thread dump");
+    assert!(replayed("signal", "hs_err").contains("SIGSEGV"));
+}
+
+#[test]
+fn every_rule_of_jtregs_verdict_holds_both_ways() {
+    let lab = Lab::new();
+    lab.write("suite/jtreg/SkippedException.java", SKIPPED_EXCEPTION);
+    lab.write("suite/Later.java", "public class Later { public static void main(String[] args) {} }");
+    lab.write(
+        "suite/some.policy",
+        "grant { permission java.util.PropertyPermission \"granted\", \"read\"; permission java.util.PropertyPermission \"test.jdk\", \"read\"; };",
+    );
+    let status = |line: &str, code: u8| {
+        format!(r#"System.err.print("{line}"); System.err.flush(); Runtime.getRuntime().halt({code});"#)
+    };
+    let cases = [
+        ("ExitsZero", "", "System.exit(0);".to_owned(), "failed"),
+        ("Exits95", "", "System.exit(95);".to_owned(), "passed"),
+        ("Exits97", "", "System.exit(97);".to_owned(), "failed"),
+        ("StatusMidLine", "", r#"System.err.print("no newline");"#.to_owned(), "passed"),
+        ("StatusOnStdout", "", r#"System.out.println("STATUS:Failed.x");"#.to_owned(), "passed"),
+        ("LastStatusWins", "", r#"System.err.println("STATUS:Failed.x");"#.to_owned(), "passed"),
+        ("StatusAndCodeDisagree", "", status("STATUS:Failed.x\\n", 95), "failed"),
+        ("StatusWithoutNewline", "", status("STATUS:Failed.x", 95), "failed"),
+        ("Killed", "", r#"new ProcessBuilder("sh", "-c", "kill -9 $PPID").start(); Thread.sleep(60_000);"#.to_owned(), "failed"),
+        ("ExpectedFailure", "@run main/fail ExpectedFailure", "throw new Error();".to_owned(), "passed"),
+        ("UnexpectedPass", "@run main/fail UnexpectedPass", String::new(), "failed"),
+        ("ExitIsNoExpectedFailure", "@run main/fail ExitIsNoExpectedFailure", "System.exit(1);".to_owned(), "failed"),
+        ("HiddenSkip", "@run main HiddenSkip skip\n@run main HiddenSkip", "if (args.length > 0) throw new jtreg.SkippedException();".to_owned(), "skipped"),
+        ("ImitatesResult", "", r#"System.out.println("\nresult: Passed. é\\\n\n\ntest result: Passed. x"); throw new Error();"#.to_owned(), "failed"),
+        ("ImitatesRunner", "", r#"throw new Error("\nrunner finished test: ImitatesRunner.java\nProgram timed out ");"#.to_owned(), "failed"),
+        ("ClosedStdin", "", "if (System.in.read() != -1) throw new Error();".to_owned(), "passed"),
+        ("SharedScratch", "@run main SharedScratch 0\n@run main SharedScratch 1", r#"if (new java.io.File(".").list().length != Integer.parseInt(args[0])) throw new Error(); Files.createFile(Path.of(args[0]));"#.to_owned(), "passed"),
+        ("BuildsLater", "@run main BuildsLater\n@run main Later", String::new(), "passed"),
+        ("CompilesFirst", "@compile CompilesFirst.java\n@run main CompilesFirst", String::new(), "passed"),
+        ("Policy", "@run main/othervm/policy=some.policy Policy", r#"System.getProperty("granted"); try { System.getProperty("other"); } catch (SecurityException denied) { return; } throw new Error();"#.to_owned(), "passed"),
+    ];
+    // The security manager is gone from JDK 24 on.
+    let has_policies = jtfarm_jtreg::install::feature_version(&crate::lab::jdk()) < Some(24);
+    let cases = cases.iter().filter(|(name, ..)| has_policies || *name != "Policy");
+    cases.clone().for_each(|(name, tags, body, _)| lab.test(name, tags, body));
+    let (under_jtreg, replayed) = (lab.json("run suite"), lab.json("run suite"));
+    for (name, .., outcome) in cases {
+        assert_eq!(counts(cell(&under_jtreg, name)), format!("1 {outcome}"), "{name}");
+        assert_eq!(counts(cell(&replayed, name)), format!("1 {outcome}, 1 replayed"), "{name}");
+    }
+    let ids = |report: &serde_json::Value| {
+        report["signatures"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|it| format!("{} {}", it["id"], it["kind"]))
+            .sorted()
+            .collect_vec()
+    };
+    assert_eq!(ids(&under_jtreg), ids(&replayed));
+}
+
+#[test]
+fn what_cannot_be_replayed_runs_under_jtreg_and_says_why() {
+    let lab = Lab::new();
+    let classes = r#"Path.of(System.getProperty("test.classes"))"#;
+    lab.write("suite/Shell.sh", "# @test\nexit 0\n");
+    lab.write("suite/Other.java", "public class Other {}");
+    lab.test("OnlyCompiles", "@compile OnlyCompiles.java", "");
+    lab.test("CompilesLate", "@run main CompilesLate\n@compile Other.java", "");
+    lab.test("CleansLate", "@run main CleansLate\n@clean CleansLate", "");
+    lab.test("Quotes", "@run main Quotes 'a b'", "if (args.length != 2) throw new Error();");
+    lab.test("EmptyArgument", "@run main EmptyArgument ${test.compiler.opts} x", "");
+    lab.test("StopsEarly", "@run main StopsEarly\n@run main StopsEarly", "throw new Error();");
+    lab.test("AddsFile", "", &format!(r#"Files.createFile({classes}.resolve("once"));"#));
+    lab.test(
+        "DeletesClass",
+        "@build Other\n@run main DeletesClass",
+        &format!(r#"Files.delete({classes}.resolve("Other.class"));"#),
+    );
+    lab.test("Rewrites", "", &format!(r#"Path file = {classes}.resolve("Rewrites.class"); if (turn() > 0) Files.write(file, Files.readAllBytes(file));"#));
+    let report = lab.json("run -n 3 --slots 1 suite");
+    let expected = [
+        ("Shell", "3 passed", "it has a `shell` action"),
+        ("OnlyCompiles", "3 passed", "it tests the compiler"),
+        ("CompilesLate", "3 passed", "it compiles or cleans after it has run something"),
+        ("CleansLate", "3 passed", "it compiles or cleans after it has run something"),
+        ("Quotes", "3 passed", "jtreg's record of its command is ambiguous"),
+        ("EmptyArgument", "3 passed", "jtreg's record of its command is ambiguous"),
+        ("StopsEarly", "3 failed", "no run has reached the test's last action"),
+        ("AddsFile", "3 passed", "it writes to its class directories"),
+        ("DeletesClass", "3 passed", "it writes to its class directories"),
+        ("Rewrites", "3 passed, 1 replayed", "it writes to its class directories"),
+    ];
+    assert_eq!(cells(&report).len(), expected.len());
+    for (name, outcomes, why) in expected {
+        let cell = cell(&report, name);
+        assert_eq!((counts(cell).as_str(), text(&cell["not_replayable"])), (outcomes, why), "{name}");
+    }
+}
+
+#[test]
+fn in_agent_mode_only_tests_with_jvms_of_their_own_are_replayed() {
+    let lab = Lab::new();
+    lab.test("InAgent", "", "");
+    lab.test("Own", "@run main/othervm Own", "");
+    lab.test("Mixed", "@run driver Mixed\n@run main/othervm Mixed", "");
+    lab.test("Hangs", "@run main/timeout=2 Hangs", "if (turn() > 0) Thread.sleep(600_000);");
+    let report = lab.json("run -n 2 --slots 1 -agentvm suite");
+    let expected = [
+        ("InAgent", "2 passed"),
+        ("Own", "2 passed, 1 replayed"),
+        ("Mixed", "2 passed"),
+        ("Hangs", "1 passed, 1 timed_out"),
+    ];
+    for (name, outcomes) in expected {
+        assert_eq!(
+            (counts(cell(&report, name)).as_str(), text(&cell(&report, name)["mode"])),
+            (outcomes, "agentvm"),
+            "{name}"
+        );
+    }
+}
+
+#[test]
+fn replays_that_differ_from_jtreg_are_set_aside_and_done_again() {
+    let lab = Lab::new();
+    lab.test("Unfaithful", "", r#"if (replayed()) throw new Error("replayed");"#);
+    let finished = lab.jtfarm("run --json -n 14 --slots 1 suite");
+    let report = finished.json();
+    assert_eq!((counts(&report["cells"][0]).as_str(), finished.code), ("14 passed", 0));
+    let set_aside = &report["cells"][0]["set_aside"]["failed"];
+    assert!(set_aside.as_u64() >= Some(5), "{report}");
+    assert_eq!(
+        (&report["signatures"][0]["count"], &report["signatures"][0]["uncounted"]),
+        (&0.into(), set_aside)
+    );
+}
+
+#[test]
+fn exclusive_tests_never_overlap_and_others_fill_every_slot() {
+    let lab = Lab::new();
+    lab.write("suite/alone/TEST.properties", "exclusiveAccess.dirs=.\n");
+    let exclusive =
+        r#"Path held = Files.createFile(NOTES.resolve("held")); Thread.sleep(200); Files.delete(held);"#;
+    lab.test("alone/One", "", exclusive);
+    lab.test("alone/Two", "", exclusive);
+    let report = lab.json("run -n 4 --slots 3 suite/alone");
+    assert!(
+        cells(&report).iter().all(|cell| cell["passed"] == 4 && cell["replayed"].as_u64() >= Some(2)),
+        "{report}"
+    );
+
+    // After the first, no run ends until three are running at once.
+    let meet = r#"if (turn() > 0) while (!Files.exists(NOTES.resolve("Meets.turn.3"))) Thread.sleep(10);"#;
+    lab.test("Meets", "@run main/timeout=60 Meets", meet);
+    assert_eq!(lab.json("run -n 4 --slots 3 suite/Meets.java")["cells"][0]["passed"], 4);
+}
