@@ -10,6 +10,9 @@ use crate::{CampaignId, Digest, Outcome, Run, RunId, Way};
 /// Of this many passing runs of a cell, the recordings of `--jfr` are kept.
 pub const PASSING_SAMPLES: u32 = 10;
 
+/// The limit on all of one run's recordings, and again on its core files.
+pub const MAX_LARGE_BYTES: u64 = 16 << 30;
+
 /// A failure's cause, with everything that varies between runs taken out.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Signature {
@@ -101,6 +104,16 @@ pub struct Evidence {
     pub artifacts: Vec<Artifact>,
     /// The machine's one-minute load average when the run ended.
     pub load: f32,
+}
+
+impl Evidence {
+    /// Whether it is no larger than what a worker of ours sends.
+    pub fn is_within_limits(&self) -> bool {
+        let kept = self.artifacts.iter().filter(|artifact| artifact.digest.is_some());
+        kept.map(|artifact| artifact.size).fold(0, u64::saturating_add) <= 3 * MAX_LARGE_BYTES
+            && self.artifacts.len() + self.signatures.len() <= 10_000
+            && self.signatures.iter().all(|signature| signature.id.len() <= 64)
+    }
 }
 
 /// A stored run with its evidence.

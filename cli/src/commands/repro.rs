@@ -80,7 +80,12 @@ pub async fn execute(reference: &str, print: bool, stop: StopRule, common: &Comm
     let build = Build { stamp: stamp::of_jdk(Path::new(&job.build.jdk)), ..job.build };
     let setup = Setup { axes: setup.axes.clone(), options: job.options, ..Setup::default() };
     let submission = Submission {
-        settings: Settings { stop, tethered: true, ..Settings::default() },
+        settings: Settings {
+            stop,
+            tethered: true,
+            wait_for_workers: plan::WAIT_FOR_WORKERS,
+            ..Settings::default()
+        },
         plan: Plan { builds: vec![build], suites: vec![suite], setups: vec![setup], mounts: Vec::new() },
     };
     if let Some(signature) = run.failure.evidence.signatures.first() {

@@ -21,7 +21,7 @@ use self::matrix::Matrix;
 pub use self::matrix::{suite_stamp, variables};
 use crate::arguments::{FailOn, RunArguments, run_options};
 
-const WAIT_FOR_WORKERS: Duration = Duration::from_secs(600);
+pub const WAIT_FOR_WORKERS: Duration = Duration::from_secs(600);
 
 pub struct Planned {
     pub submission: Submission,
@@ -106,11 +106,7 @@ fn settings(arguments: &RunArguments, file: &CampaignFile, is_remote: bool) -> R
         // A file that is written for a shared farm can be tried on the local one.
         workers: if is_remote { either(&farm.worker, &file.workers.0) } else { Vec::new() },
         labels: if is_remote { either(&farm.label, &file.labels.0) } else { Vec::new() },
-        wait_for_workers: farm.wait_for_workers.or(file.wait_for_workers).unwrap_or(if is_remote {
-            WAIT_FOR_WORKERS
-        } else {
-            Duration::ZERO
-        }),
+        wait_for_workers: farm.wait_for_workers.or(file.wait_for_workers).unwrap_or(WAIT_FOR_WORKERS),
         tethered: !is_remote && !arguments.detach,
     };
     ensure!(

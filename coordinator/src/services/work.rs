@@ -1,6 +1,6 @@
 //! Workers' streams, and the artifacts that they send.
 
-use jtfarm_model::{MAX_SLOTS, Machine, Role, RunReport};
+use jtfarm_model::{Ending, Execution, MAX_SLOTS, Machine, Role, RunReport};
 use jtfarm_proto::v1::work_server::Work;
 use jtfarm_proto::v1::worker_message::Message;
 use jtfarm_proto::{Malformed, from_wire, v1};
@@ -100,6 +100,10 @@ impl Coordinator {
                 }
                 Some(Message::Reports(reports)) => {
                     let reports: Vec<RunReport> = from_wire(reports.reports)?;
+                    let is_too_large = |report: &RunReport| matches!(&report.ending, Ending::Ran(Execution { evidence: Some(evidence), .. }) if !evidence.is_within_limits());
+                    if reports.iter().any(is_too_large) {
+                        return Err(Status::invalid_argument("a run's evidence is over the limits"));
+                    }
                     let report = move |desk: &mut Desk| {
                         // What is not acknowledged now stays with the worker, which sends it again.
                         if desk.is_current(&name, session) && desk.disk_notice.is_none() {

@@ -52,7 +52,8 @@ impl Agent {
 
     fn end_refused(&mut self) {
         let mut refused = Vec::new();
-        for campaign in self.campaigns.values_mut() {
+        for campaign in self.campaigns.values_mut().filter(|campaign| campaign.has_refusals) {
+            campaign.has_refusals = false;
             campaign.waiting.retain(|ticket| {
                 let of_job = match campaign.jobs.get(&ticket.cell.setup) {
                     Some(JobState::Refused(reason)) => Some(reason),

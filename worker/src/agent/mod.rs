@@ -15,6 +15,7 @@ use jtfarm_model::{CampaignId, Digest, Job, Lease, NotRun, NotRunKind, Order, Ru
 use jtfarm_proto::{Connection, v1};
 use jtfarm_scheduler::Ledger;
 use tokio::sync::mpsc::{self, UnboundedReceiver, UnboundedSender};
+use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use self::reporting::Reporting;
@@ -61,6 +62,7 @@ pub struct Agent {
     inbox: UnboundedReceiver<Event>,
     /// Bundles are fetched and trimmed one job at a time.
     fetching: Arc<tokio::sync::Mutex<()>>,
+    bundles_in_use: watch::Sender<HashSet<Digest>>,
     paused: Option<String>,
     last_jdk_check: Instant,
 }
@@ -90,6 +92,7 @@ impl Agent {
             events,
             inbox,
             fetching: Arc::default(),
+            bundles_in_use: watch::Sender::default(),
             paused: None,
             last_jdk_check: Instant::now(),
         })
@@ -142,6 +145,7 @@ impl Agent {
             Event::Job(campaign, setup, prepared) => {
                 if let Some(campaign) = self.campaigns.get_mut(&campaign) {
                     campaign.jobs.insert(setup, prepared.map_or_else(JobState::Refused, JobState::Ready));
+                    campaign.has_refusals = true;
                 }
             }
             Event::Progress(task, progress) => self.progressed(task, progress),
@@ -159,7 +163,7 @@ impl Agent {
         if campaign.waiting.is_empty() && !is_busy {
             campaign.forget_refusals();
         }
-        campaign.terms = lease.terms;
+        (campaign.terms, campaign.has_refusals) = (lease.terms, true);
         let cells: HashMap<_, _> = lease.cells.into_iter().map(|cell| (cell.id, Arc::new(cell))).collect();
         let ticket = |run: &jtfarm_model::Run| {
             Some(Ticket { lease: lease.id, run: *run, cell: cells.get(&run.cell)?.clone() })
@@ -181,7 +185,8 @@ impl Agent {
             .jobs
             .insert(setup, JobState::Preparing(bundles.clone()));
         let jobs = self.campaigns.values().flat_map(|campaign| campaign.jobs.values());
-        let in_use: HashSet<Digest> = jobs.filter_map(JobState::bundles).flatten().copied().collect();
+        self.bundles_in_use.send_replace(jobs.filter_map(JobState::bundles).flatten().copied().collect());
+        let in_use = self.bundles_in_use.subscribe();
         let (bench, connection, events, fetching) =
             (self.bench.clone(), self.connection.clone(), self.events.clone(), self.fetching.clone());
         tokio::spawn(async move {
@@ -195,6 +200,7 @@ impl Agent {
                 }
                 tokio::time::sleep(FETCH_RETRY_DELAY).await;
             };
+            let in_use = in_use.borrow().clone();
             let prepare = move || {
                 fetched.map_err(|error| NotRun::new(NotRunKind::SetupFailed, error.to_string()))?;
                 if !bundles.is_empty()

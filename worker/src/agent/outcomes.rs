@@ -66,10 +66,11 @@ impl Agent {
         };
         let mut ran = match resolution {
             Resolution::Report(ran) => ran,
-            Resolution::TryAgain => return campaign.waiting.push_front(ticket),
+            Resolution::TryAgain => return campaign.put_back(ticket),
             Resolution::Refuse { reason, of_job } => {
                 log.doubts.abandon();
                 log.refused = Some(reason.clone());
+                campaign.has_refusals = true;
                 if of_job {
                     campaign.jobs.insert(task.setup, JobState::Refused(reason.clone()));
                 }
@@ -105,7 +106,7 @@ impl Agent {
                     ticket.run,
                     campaign.cells[&ticket.run.cell].doubts.held_run() == Some(ticket.run),
                 );
-                campaign.waiting.push_front(ticket);
+                campaign.put_back(ticket);
             }
         }
     }

@@ -30,6 +30,8 @@ pub struct Campaign {
     pub waiting: VecDeque<Ticket>,
     pub jobs: HashMap<u32, JobState>,
     pub cells: HashMap<CellId, CellLog>,
+    /// Some of the waiting runs may be of cells or jobs that have been refused.
+    pub has_refusals: bool,
     /// When it was last given a slot; `None` if never.
     pub last_served: Option<Instant>,
     pub last_active: Instant,
@@ -38,7 +40,20 @@ pub struct Campaign {
 impl Campaign {
     pub fn new() -> Self {
         let (terms, waiting, jobs, cells) = Default::default();
-        Self { terms, waiting, jobs, cells, last_served: None, last_active: Instant::now() }
+        Self {
+            terms,
+            waiting,
+            jobs,
+            cells,
+            has_refusals: false,
+            last_served: None,
+            last_active: Instant::now(),
+        }
+    }
+
+    pub fn put_back(&mut self, ticket: Ticket) {
+        self.waiting.push_front(ticket);
+        self.has_refusals = true;
     }
 
     /// The coordinator lends a refused cell again only if the operator has asked for another try.

@@ -4,16 +4,14 @@ use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::Path;
 
-use jtfarm_model::{Artifact, Digest};
+use jtfarm_model::{Artifact, Digest, MAX_LARGE_BYTES};
 use jtfarm_triage::{CRASH_LOG_BYTES, is_crash_log};
 use tempfile::TempDir;
 use walkdir::WalkDir;
 
-const MAX_FILES: usize = 200;
+pub const MAX_FILES: usize = 200;
 /// For all of one run's files, other than recordings and cores.
 const MAX_ORDINARY_BYTES: u64 = 128 << 20;
-/// For all of one run's recordings, and again for its cores.
-const MAX_LARGE_BYTES: u64 = 16 << 30;
 const MAX_CRASH_LOGS: usize = 16;
 
 pub struct Gathering {

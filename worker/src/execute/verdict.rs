@@ -13,7 +13,7 @@ use jtfarm_model::text::shorten;
 use jtfarm_model::{Evidence, Execution, NotRun, NotRunKind, Outcome, Signature, Way};
 use jtfarm_triage::{PROBE, diagnose_result};
 
-use super::evidence::Gathering;
+use super::evidence::{Gathering, MAX_FILES};
 use super::recordings::{self, Found};
 use super::{Attempt, Bench, Ran, Rejection};
 use crate::jobs::ReadyJob;
@@ -65,6 +65,7 @@ pub fn judge(bench: &Bench, ready: &ReadyJob, completed: &Completed) -> io::Resu
             recordings
                 .iter()
                 .filter(is_kept)
+                .take(MAX_FILES)
                 .for_each(|found| gathering.add_file(completed.scratch, &found.path));
             ran.keep(jtr, findings.collect(), gathering);
         }
