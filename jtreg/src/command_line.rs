@@ -1,11 +1,12 @@
 //! A jtreg command line as people type it.
 
-use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use itertools::Itertools;
 use jtfarm_model::{ExecutionMode, JtregOptions, TIMEOUT_FACTORS};
 
+use crate::named_files::absolute_flag;
+use crate::options::{Meaning, OPTIONS, Value};
 use crate::{Unreadable, read_text, suggestion};
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -38,120 +39,6 @@ pub enum CommandLineError {
     #[error(transparent)]
     Unreadable(#[from] Unreadable),
 }
-
-#[derive(Clone, Copy, PartialEq)]
-enum Value {
-    None,
-    /// `-name` or `-name:value`.
-    Optional,
-    /// `-name:value`, or `--name=value`, or the value as the next word.
-    Required,
-}
-
-#[derive(Clone, Copy)]
-enum Meaning {
-    /// The farm does this its own way.
-    Superseded,
-    Unsupported(&'static str),
-    Passed,
-    /// Passed on with its paths made absolute.
-    PassedPaths,
-    Jdk,
-    Base,
-    Mode(ExecutionMode),
-    TimeoutFactor,
-    Ignore,
-    /// The option itself is a JVM flag.
-    Flag,
-    /// So is this one, and its value is the next flag.
-    FlagWithValue,
-    VmOptions {
-        split: bool,
-    },
-    JavaOptions {
-        split: bool,
-    },
-}
-
-/// The first name of each is the one passed on to jtreg.
-const OPTIONS: &[(&[&str], Value, Meaning)] = {
-    use Meaning::*;
-    use Value::{None, Optional, Required};
-    &[
-        (&["-verbose", "-v", "-retain", "-xml"], Optional, Superseded),
-        (&["-v1", "-va", "-vp", "-vf", "-ve", "-vt", "-noreport", "-nr"], None, Superseded),
-        (&["-workDir", "-w", "-reportDir", "-r", "-concurrency", "-conc", "-report"], Required, Superseded),
-        (&["-listtests", "-l", "-showGroups", "-check", "-c"], None, Unsupported("use --dry-run")),
-        (
-            &["-reportOnly", "-ro", "-show", "-gui", "-g", "-startHttpd"],
-            Optional,
-            Unsupported("use `jtfarm report`"),
-        ),
-        (
-            &["-status"],
-            Optional,
-            Unsupported("there is no work directory with earlier results; name the tests"),
-        ),
-        (&["-jdk", "-testjdk"], Required, Jdk),
-        (&["-dir"], Required, Base),
-        (&["-othervm", "-ovm"], None, Mode(ExecutionMode::OtherVm)),
-        (&["-agentvm", "-avm", "-samevm", "-svm", "-s"], None, Mode(ExecutionMode::AgentVm)),
-        (&["-timeoutFactor", "-timeout"], Required, TimeoutFactor),
-        (&["-ignore"], Required, Ignore),
-        (&["-noignore"], None, Ignore),
-        (&["-exclude", "-Xexclude"], Required, PassedPaths),
-        (&["-match"], Required, PassedPaths),
-        (&["-nativepath"], Required, PassedPaths),
-        (&["-compilejdk"], Required, PassedPaths),
-        (&["-cpa", "-classpathappend"], Required, PassedPaths),
-        (&["-timeoutHandlerDir", "-thd"], Required, PassedPaths),
-        (&["-observerDir", "-od", "-observerPath", "-op"], Required, PassedPaths),
-        (&["-testThreadFactoryPath", "-ttfp"], Required, PassedPaths),
-        (&["-lock"], Required, Passed),
-        (&["-timeoutHandler", "-th"], Required, Passed),
-        (&["-timeoutHandlerTimeout", "-thtimeout"], Required, Passed),
-        (&["-observer", "-o"], Required, Passed),
-        (&["-testThreadFactory", "-ttf"], Required, Passed),
-        (&["-timelimit", "-tl"], Required, Passed),
-        (&["-k", "-keywords"], Required, Passed),
-        (&["-bug"], Required, Passed),
-        (&["-e"], Required, Passed),
-        (&["-javacoption"], Required, Passed),
-        (&["-javacoptions"], Required, Passed),
-        (&["-debug"], Required, Passed),
-        (&["--max-pool-size"], Required, Passed),
-        (&["--pool-idle-timeout"], Required, Passed),
-        (&["--agent-attempts"], Required, Passed),
-        (&["-allowSetSecurityManager"], Optional, Passed),
-        (&["-automatic", "-a", "-automagic"], None, Passed),
-        (&["-manual", "-m"], None, Passed),
-        (&["-shell"], None, Passed),
-        (&["-noshell"], None, Passed),
-        (&["-jit"], None, Passed),
-        (&["-nojit"], None, Passed),
-        (&["--verify-exclude", "-i"], None, Passed),
-        (
-            &[
-                "-server",
-                "-client",
-                "-hotspot",
-                "-esa",
-                "-dsa",
-                "-enablesystemassertions",
-                "-disablesystemassertions",
-            ],
-            None,
-            Flag,
-        ),
-        (&["-ea", "-da", "-enableassertions", "-disableassertions", "--enable-preview"], Optional, Flag),
-        (&["-agentlib", "-agentpath", "-javaagent"], Optional, Flag),
-        (&["--add-modules", "--limit-modules", "--patch-module"], Required, FlagWithValue),
-        (&["-vmoption"], Required, VmOptions { split: false }),
-        (&["-vmoptions"], Required, VmOptions { split: true }),
-        (&["-javaoption"], Required, JavaOptions { split: false }),
-        (&["-javaoptions"], Required, JavaOptions { split: true }),
-    ]
-};
 
 impl CommandLine {
     /// Relative paths start at `directory`. A misspelt option is also compared with `other_options`.
@@ -279,60 +166,6 @@ impl CommandLine {
     }
 }
 
-/// A JVM runs in a scratch directory, so a flag that names a file of the user's needs its full path.
-pub fn absolute_flag(flag: &str, directory: &Path) -> String {
-    let complete = |(part, path): (&str, Option<&str>)| match path.map(|path| (path, directory.join(path))) {
-        Some((path, full)) if full.exists() => format!("{}{}", full.display(), &part[path.len()..]),
-        _ => part.to_owned(),
-    };
-    flag_parts(flag).map(complete).collect()
-}
-
-/// A flag in parts that join to it again, each with the path in it if the JVM reads a file there.
-fn flag_parts(flag: &str) -> impl Iterator<Item = (&str, Option<&str>)> {
-    let name = flag.split([':', '=']).next().unwrap_or_default();
-    let inputs = [
-        "settings=",
-        "Flags=",
-        "VMOptionsFile=",
-        "CompileCommandFile=",
-        "CompilerDirectivesFile=",
-        "SharedArchiveFile=",
-    ];
-    let mut previous = "";
-    flag.split_inclusive([':', '=', ',']).map(move |part| {
-        let is_path = match name {
-            "-XX" => inputs.contains(&previous) && (previous != "settings=" || part.contains(".jfc")),
-            "-javaagent" | "-agentpath" => previous.starts_with('-'),
-            "--patch-module" | "--module-path" | "-Djava.library.path" => {
-                !previous.is_empty() && !part.ends_with('=')
-            }
-            _ => name.starts_with("-Xbootclasspath") && !previous.is_empty(),
-        };
-        previous = part;
-        (part, Some(part.trim_end_matches([':', '=', ','])).filter(|path| is_path && !path.is_empty()))
-    })
-}
-
-/// The files and directories of this machine that the options name, and that a worker would need.
-pub fn named_files(options: &JtregOptions) -> impl Iterator<Item = &str> {
-    let names = OPTIONS
-        .iter()
-        .filter(|(.., meaning)| matches!(meaning, Meaning::PassedPaths))
-        .map(|(names, ..)| names[0]);
-    let of_options = names.flat_map(|name| options.values(name)).flat_map(|paths| paths.split(':'));
-    let of_flags = options
-        .flags()
-        .chain(&options.launcher_options)
-        .flat_map(|flag| flag_parts(flag).filter_map(|(_, path)| path));
-    let image = options.values("-e").filter_map(|variable| variable.strip_prefix("TEST_IMAGE_DIR="));
-    of_options
-        .chain(of_flags)
-        .chain(image)
-        .chain(options.recording.as_deref())
-        .filter(|path| path.starts_with('/') && Path::new(path).exists())
-}
-
 /// Unlike jtreg, this takes `#` as a comment only at the start of a word, so `Test.java#id0` is one test.
 fn expand_argument_files(words: &[String], directory: &Path) -> Result<Vec<String>, CommandLineError> {
     let mut expanded = Vec::new();
@@ -346,47 +179,6 @@ fn expand_argument_files(words: &[String], directory: &Path) -> Result<Vec<Strin
         expanded.extend(shlex::split(&text).ok_or(CommandLineError::OpenQuote(path))?);
     }
     Ok(expanded)
-}
-
-/// Variables that describe the submitter's session, and mean nothing on another machine.
-pub fn is_session_variable(name: &str) -> bool {
-    let names = [
-        "DBUS_SESSION_BUS_ADDRESS",
-        "DESKTOP_SESSION",
-        "DISPLAY",
-        "GDMSESSION",
-        "GNOME_DESKTOP_SESSION_ID",
-        "GNOME_SHELL_SESSION_MODE",
-        "HOME",
-        "LPDEST",
-        "PRINTER",
-        "WAYLAND_DISPLAY",
-        "XMODIFIERS",
-        "XAUTHORITY",
-        "PATH",
-        "JAVA_HOME",
-        "JTREG_JAVA",
-        "JTREG_HOME",
-    ];
-    names.contains(&name) || name.starts_with("XDG_")
-}
-
-/// The variables among `all` that jtreg reads or passes on with these options.
-pub fn travelling_variables(
-    options: &JtregOptions,
-    all: impl IntoIterator<Item = (String, String)>,
-    with_session: bool,
-) -> BTreeMap<String, String> {
-    let named: Vec<&str> = options.values("-e").flat_map(|list| list.split(',')).map(str::trim).collect();
-    let travels = |name: &str| match name {
-        _ if named.contains(&name) => true,
-        _ if is_session_variable(name) => with_session,
-        _ => {
-            ["LANG", "LC_ALL", "LC_CTYPE", "TZ", "TEST_VM_FLAGLESS"].contains(&name)
-                || name.starts_with("JTREG_")
-        }
-    };
-    all.into_iter().filter(|(name, _)| travels(name)).collect()
 }
 
 #[cfg(test)]
@@ -450,16 +242,5 @@ mod tests {
         assert!(error("--rums 4").ends_with("did you mean `--runs`?"));
         assert_eq!(error("-timeout:soon"), "`-timeout:soon` needs a number from 0.1 to 100");
         assert_eq!(error("-exclude:/no/such"), "`-exclude` names /no/such, which does not exist");
-    }
-
-    #[test]
-    fn only_jtregs_variables_travel() {
-        let options = parse_in(Path::new("/"), "-e:MINE").unwrap().options;
-        let all = ["HOME", "SECRET", "MINE", "LANG"].map(|name| (name.to_owned(), String::new()));
-        assert_eq!(
-            travelling_variables(&options, all.clone(), true).into_keys().collect_vec(),
-            ["HOME", "LANG", "MINE"]
-        );
-        assert_eq!(travelling_variables(&options, all, false).into_keys().collect_vec(), ["LANG", "MINE"]);
     }
 }

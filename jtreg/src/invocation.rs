@@ -49,7 +49,8 @@ pub fn experiment_arguments(job: &Job, run_options: &RunOptions) -> Vec<String> 
     let options = &job.options;
     let mut arguments = vec![format!("-jdk:{}", job.build.jdk), format!("-{}", options.mode)];
     arguments.extend(options.timeout_factor.map(|factor| format!("-timeoutFactor:{factor}")));
-    arguments.extend(options.other.iter().cloned());
+    // Planning has applied `-match`, and has read the list more forgivingly than jtreg would.
+    arguments.extend(options.other.iter().filter(|option| !option.starts_with("-match:")).cloned());
     arguments.extend(options.vm_options.iter().map(|option| format!("-vmoption:{option}")));
     arguments.extend(
         run_options.words().iter().chain(&options.java_options).map(|option| format!("-javaoption:{option}")),

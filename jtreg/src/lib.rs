@@ -4,15 +4,19 @@
 
 pub mod command_line;
 pub mod description;
+pub mod environment;
 pub mod filter;
 mod groups;
 pub mod install;
 pub mod invocation;
 pub mod jtr;
 mod keywords;
+pub mod named_files;
+mod options;
 pub mod preset;
 pub mod problem_list;
 pub mod recipe;
+pub mod recording;
 pub mod rejection;
 mod rerun;
 pub mod selection;

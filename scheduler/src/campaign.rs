@@ -313,8 +313,14 @@ impl LiveCampaign {
             let state = self.state(id);
             // A cell that has run somewhere waits for that kind of machine to come back.
             let refusal = state.refused_by.values().next().filter(|_| state.used() == 0).cloned();
+            let why = state
+                .refused_by
+                .values()
+                .next()
+                .map(|refusal| format!(": {}", refusal.detail))
+                .unwrap_or_default();
             let unserved =
-                || NotRun::new(NotRunKind::Unserved, format!("no worker could serve it on {platform}"));
+                || NotRun::new(NotRunKind::Unserved, format!("no worker could serve it on {platform}{why}"));
             match refusal.or_else(|| overdue.then(unserved)) {
                 Some(reason) => self.update(id, |state| state.not_run = Some(reason)),
                 None => *waiting.entry(platform).or_default() += 1,

@@ -130,7 +130,9 @@ fn extend(live: &mut LiveCampaign, mut more: StopRule) {
         let old_runs = if old.is_fixed_count() { old.runs_per_cell() } else { most_runs };
         let raised = StopRule {
             runs: more.runs.map(|runs| old_runs.saturating_add(runs).min(MAX_RUNS)),
-            duration: more.duration.map(|duration| elapsed.saturating_add(duration)),
+            duration: more
+                .duration
+                .map(|duration| elapsed.max(old.duration.unwrap_or_default()).saturating_add(duration)),
             max_failures: more
                 .max_failures
                 .map(|failures| old.max_failures.unwrap_or(0).saturating_add(failures)),

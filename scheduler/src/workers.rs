@@ -109,6 +109,9 @@ impl Scheduler {
         if restarted {
             self.blame_running_cells(&name);
         }
+        // A worker that comes from another farm would take lower ids for stale ones. No honest id is ahead of the clock.
+        self.newest_lease =
+            self.newest_lease.max(heartbeat.newest.min(LeaseId((now + FORGET_AFTER).as_micros() as u64)));
         // A grant that was sent on an earlier connection can no longer arrive.
         let held = if new_owner { Vec::new() } else { heartbeat.held };
         self.heartbeat(&name, Heartbeat { newest: LeaseId(u64::MAX), held, ..heartbeat }, now);

@@ -9,6 +9,7 @@ mod database;
 mod keys;
 mod reports;
 mod results;
+mod retention;
 mod rules;
 mod tokens;
 mod volumes;
@@ -16,7 +17,8 @@ mod volumes;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard};
 
-pub use artifacts::{Retention, Upload};
+pub use artifacts::Upload;
+pub use retention::Retention;
 
 use crate::database::{Database, Writes};
 use crate::keys::Key;

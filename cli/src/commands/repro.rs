@@ -6,7 +6,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use itertools::Itertools;
 use jtfarm_bundle::{Checkouts, stamp};
-use jtfarm_jtreg::command_line::{is_session_variable, travelling_variables};
+use jtfarm_jtreg::environment::{is_session_variable, travelling_variables};
 use jtfarm_jtreg::install::harness_java;
 use jtfarm_jtreg::invocation::{RunOptions, SEED_PROPERTY, experiment_arguments};
 use jtfarm_jtreg::recipe::quote;
@@ -83,7 +83,7 @@ pub async fn execute(reference: &str, print: bool, stop: StopRule, common: &Comm
         settings: Settings {
             stop,
             tethered: true,
-            wait_for_workers: plan::WAIT_FOR_WORKERS,
+            wait_for_workers: plan::WAIT_FOR_LOCAL_WORKER,
             ..Settings::default()
         },
         plan: Plan { builds: vec![build], suites: vec![suite], setups: vec![setup], mounts: Vec::new() },

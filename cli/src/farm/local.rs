@@ -136,7 +136,8 @@ fn start(data_dir: &Path, home: &Home) -> Result<Child> {
 pub async fn serve(data_dir: &Path) -> Result<()> {
     // Ctrl-C and the closing of its first client's terminal are not meant for it.
     let _ = rustix::process::setsid();
-    let home = Home::open(data_dir)?;
+    // The lock goes only with the process, so that a successor finds nothing still open.
+    let home = std::mem::ManuallyDrop::new(Home::open(data_dir)?);
     if home.handle.try_lock().is_err() {
         return Ok(());
     }

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 use itertools::Itertools;
-use jtfarm_jtreg::command_line::absolute_flag;
+use jtfarm_jtreg::named_files::absolute_flag;
 use jtfarm_jtreg::suggestion;
 use jtfarm_model::Build;
 

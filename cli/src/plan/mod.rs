@@ -21,7 +21,9 @@ use self::matrix::Matrix;
 pub use self::matrix::{suite_stamp, variables};
 use crate::arguments::{FailOn, RunArguments, run_options};
 
-pub const WAIT_FOR_WORKERS: Duration = Duration::from_secs(600);
+const WAIT_FOR_WORKERS: Duration = Duration::from_secs(600);
+/// No other will come, but the local one may have been stopped for a while.
+pub const WAIT_FOR_LOCAL_WORKER: Duration = Duration::from_secs(15);
 
 pub struct Planned {
     pub submission: Submission,
@@ -106,7 +108,11 @@ fn settings(arguments: &RunArguments, file: &CampaignFile, is_remote: bool) -> R
         // A file that is written for a shared farm can be tried on the local one.
         workers: if is_remote { either(&farm.worker, &file.workers.0) } else { Vec::new() },
         labels: if is_remote { either(&farm.label, &file.labels.0) } else { Vec::new() },
-        wait_for_workers: farm.wait_for_workers.or(file.wait_for_workers).unwrap_or(WAIT_FOR_WORKERS),
+        wait_for_workers: farm
+            .wait_for_workers
+            .or(file.wait_for_workers)
+            .filter(|_| is_remote)
+            .unwrap_or(if is_remote { WAIT_FOR_WORKERS } else { WAIT_FOR_LOCAL_WORKER }),
         tethered: !is_remote && !arguments.detach,
     };
     ensure!(

@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use bytesize::ByteSize;
 use itertools::Itertools;
 use jtfarm_bundle::{BundleError, Piece, pack_pieces, scan};
-use jtfarm_jtreg::command_line::named_files;
+use jtfarm_jtreg::named_files::named_files;
 use jtfarm_model::text::counted;
 use jtfarm_model::{Digest, Mount, Plan};
 use jtfarm_proto::{Wire, from_wire, v1};

@@ -109,6 +109,34 @@ fn cells_wait_for_a_worker_and_workers_can_be_held_back() {
 }
 
 #[test]
+fn users_share_a_worker_evenly_and_an_urgent_campaign_goes_first() {
+    let (remote, _coordinator) = Remote::start("");
+    let (lab, _worker) = (&remote.lab, remote.worker("shared", ""));
+    lab.write("other.join", &remote.jtfarm("token create other --role operator").stdout);
+    lab.command("login --data-dir other")
+        .stdin(std::fs::File::open(lab.path("other.join")).unwrap())
+        .output()
+        .unwrap();
+    let log = r#"Thread.sleep(100); Files.writeString(NOTES.resolve("order"), System.getProperty("who"), StandardOpenOption.CREATE, StandardOpenOption.APPEND);"#;
+    lab.test("Logs", "", log);
+    let run = |who: &str, options: &str| {
+        remote.jtfarm(&format!("run {} {options} -Dwho={who} suite", on_workers()))
+    };
+    ["a", "b", "c"].iter().for_each(|who| drop(run(who, "--duration 1h --detach")));
+    run("x", "--duration 1h --detach --data-dir other");
+    let order = || lab.notes("order").concat();
+    wait_until(|| order().len() > 100 && order().contains('a'));
+    let others = order().chars().rev().take(40).filter(|who| *who == 'x').count();
+    assert!(
+        (15..=30).contains(&others),
+        "one user's three campaigns must not get three quarters: {}",
+        order()
+    );
+    assert_eq!(run("U", "-n 5 --priority 1").code, 0);
+    assert!(order().contains("UUUU"), "{}", order());
+}
+
+#[test]
 fn a_revoked_token_ends_its_worker() {
     let (remote, _coordinator) = Remote::start("");
     remote.lab.write("own.join", &remote.jtfarm("token create rack-1 --role worker").stdout);

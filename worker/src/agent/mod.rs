@@ -1,5 +1,6 @@
 //! The task that owns a worker's state: its leases, its queues and its slots.
 
+mod choosing;
 mod dispatch;
 mod doubts;
 mod outcomes;
@@ -29,6 +30,8 @@ use crate::workspace::Workspace;
 use crate::{Options, WorkerError, link};
 
 const TICK: Duration = Duration::from_millis(250);
+/// How far back fair shares look.
+const REMEMBERED_TICKS: u64 = 240;
 const JDK_CHECK_INTERVAL: Duration = Duration::from_secs(2);
 /// What is known of a campaign is kept this long after its last run, since more may be lent.
 const FORGET_AFTER: Duration = Duration::from_secs(120);
@@ -229,6 +232,12 @@ impl Agent {
             );
             self.paused = paused;
             self.reporting.hurry_heartbeat();
+        }
+        for (id, campaign) in &mut self.campaigns {
+            let slots: u32 =
+                self.tasks.values().filter(|task| task.campaign == *id).map(|task| task.slots).sum();
+            campaign.recent_use = campaign.recent_use - campaign.recent_use.div_ceil(REMEMBERED_TICKS)
+                + u64::from(slots) * 1000;
         }
         let busy: HashSet<CampaignId> = self.tasks.values().map(|task| task.campaign).collect();
         self.campaigns.retain(|id, campaign| {

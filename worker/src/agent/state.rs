@@ -35,6 +35,8 @@ pub struct Campaign {
     /// When it was last given a slot; `None` if never.
     pub last_served: Option<Instant>,
     pub last_active: Instant,
+    /// The slots that it has held, summed over recent ticks.
+    pub recent_use: u64,
 }
 
 impl Campaign {
@@ -48,6 +50,7 @@ impl Campaign {
             has_refusals: false,
             last_served: None,
             last_active: Instant::now(),
+            recent_use: 0,
         }
     }
 

@@ -15,7 +15,8 @@ use std::time::SystemTime;
 
 use jtfarm_bundle::write_whole;
 use jtfarm_jtreg::invocation::RunOptions;
-use jtfarm_jtreg::recipe::{NotReplayable, Recipe, Recording};
+use jtfarm_jtreg::recipe::{NotReplayable, Recipe};
+use jtfarm_jtreg::recording::Recording;
 use jtfarm_jtreg::status::Verdict;
 use jtfarm_model::{Digest, Job, Test};
 use serde::de::DeserializeOwned;

@@ -8,7 +8,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use jtfarm_jtreg::recipe::ClassDirectories;
+use jtfarm_jtreg::recording::ClassDirectories;
 use serde::{Deserialize, Serialize};
 use walkdir::{DirEntry, WalkDir};
 

@@ -9,15 +9,15 @@ use std::time::Duration;
 
 use jtfarm_jtreg::invocation::{ANNOUNCEMENT_PREFIX, Announcement, Invocation, RunOptions};
 use jtfarm_jtreg::jtr::{Jtr, Section, result_stem, without_query};
-use jtfarm_jtreg::recipe::Recording;
+use jtfarm_jtreg::recording::Recording;
 use jtfarm_jtreg::selection::has_changed;
 use jtfarm_jtreg::status::{Status, Verdict};
-use jtfarm_model::text::shorten;
 use jtfarm_model::{LeasedCell, NotRun, NotRunKind, Test, Way};
 use jtfarm_triage::PROBE;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
+use super::console::{filtered, probe_failed, ran_to_its_end, refusal};
 use super::verdict::{Completed, judge};
 use super::{Attempt, Bench, Finished, Lesson, blocking};
 use crate::jobs::ReadyJob;
@@ -359,45 +359,5 @@ impl Batch {
                 is_sample: self.samples[index],
             },
         )
-    }
-}
-
-/// A launcher that fails also exits with 1, so jtreg's closing line is needed too.
-fn ran_to_its_end(ended: &Ended) -> bool {
-    (0..=3).contains(&ended.code) && ended.stdout.lines().any(|line| line.starts_with("Test results: "))
-}
-
-fn probe_failed(ended: &Ended) -> bool {
-    let signs = ["failed to get JDK properties", "cannot determine version for JDK"];
-    signs.iter().any(|sign| ended.stderr.contains(sign) || ended.stdout.contains(sign))
-}
-
-/// Why jtreg would not start on this job, where no JVM under test is to blame.
-fn refusal(ended: &Ended) -> Option<NotRun> {
-    let lines = || ended.stderr.lines().chain(ended.stdout.lines());
-    let unusable = [
-        "error while loading shared libraries",
-        "Cannot run program",
-        "Error: dl failure",
-        "Error: could not open",
-    ];
-    let cause = lines().find(|line| unusable.iter().any(|sign| line.contains(sign)));
-    if cause.is_none() && (ended.code > 128 || probe_failed(ended)) {
-        return None;
-    }
-    let cause = cause
-        .or_else(|| lines().find(|line| !line.trim().is_empty() && !line.starts_with("Directory \"")))
-        .unwrap_or_default();
-    Some(NotRun::new(NotRunKind::SetupFailed, shorten(&format!("jtreg stopped: {cause}"), 500)))
-}
-
-/// Keywords and problem lists were applied when the campaign was planned, so these are what is left.
-fn filtered(test: &Test) -> NotRun {
-    match (test.requires.as_str(), test.modules.as_str()) {
-        ("", "") => NotRun::new(NotRunKind::SetupFailed, "jtreg did not select it"),
-        ("", modules) => {
-            NotRun::new(NotRunKind::Modules, format!("the JDK lacks one of its modules: {modules}"))
-        }
-        (requires, _) => NotRun::new(NotRunKind::Requires, requires),
     }
 }

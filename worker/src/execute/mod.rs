@@ -1,6 +1,7 @@
 //! Running tests: under jtreg, many at a time, or one by replay.
 
 pub mod batch;
+mod console;
 pub mod evidence;
 pub mod recordings;
 pub mod replay;

@@ -1,0 +1,212 @@
+//! The command line.
+
+mod farm;
+mod run;
+mod separation;
+
+use std::path::PathBuf;
+
+use clap::{Args, CommandFactory, Parser, Subcommand};
+
+pub use self::farm::*;
+pub use self::run::*;
+use self::separation::separate_jtreg_words;
+
+/// A stress-test farm for OpenJDK: runs jtreg tests many times over, fast, and counts exactly.
+#[derive(Parser)]
+#[command(name = "jtfarm", version, max_term_width = 110)]
+pub struct Arguments {
+    #[command(subcommand)]
+    pub command: Command,
+    #[command(flatten)]
+    pub common: Common,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Common options")]
+pub struct Common {
+    /// Where the local farm, a worker or a client keeps its state [default: ~/.local/share/jtfarm]
+    #[arg(long, global = true, env = "JTFARM_DATA_DIR", value_name = "DIR")]
+    pub data_dir: Option<PathBuf>,
+    /// Use the farm at this address, after `jtfarm login`
+    #[arg(long, global = true, env = "JTFARM_COORDINATOR", value_name = "URL", hide_env_values = true)]
+    pub coordinator: Option<String>,
+    /// Print the result as JSON; progress still goes to stderr
+    #[arg(long, global = true)]
+    pub json: bool,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Run tests, each many times and with each set of flags
+    #[command(override_usage = "jtfarm run [OPTIONS] [--] JTREG_OPTIONS_AND_TESTS...")]
+    Run(Box<RunArguments>),
+    /// List campaigns, the newest first
+    List,
+    /// Follow a campaign until it ends, and print its report
+    Watch(CampaignArgument),
+    /// Print a campaign's report
+    Report {
+        #[command(flatten)]
+        campaign: CampaignArgument,
+        /// Show every cell, also of a large matrix
+        #[arg(long)]
+        all: bool,
+        /// List every run with its outcome, time and seed
+        #[arg(long, conflicts_with = "all")]
+        runs: bool,
+    },
+    /// List a campaign's failures by cause, or show one cause in full
+    Failures {
+        #[command(flatten)]
+        campaign: CampaignArgument,
+        /// The start of a signature's id, or a bug that a rule names
+        signature: Option<String>,
+        /// First give the stored failures their signatures anew, by this version's algorithm
+        #[arg(long)]
+        regroup: bool,
+    },
+    /// Tie failures to known bugs, or merge their groups
+    Rules {
+        #[command(subcommand)]
+        command: Option<RulesCommand>,
+    },
+    /// Group the failures in jtreg work directories, .jtr files and hs_err files
+    Triage {
+        #[arg(required = true)]
+        paths: Vec<PathBuf>,
+    },
+    /// Run a stored run again on this machine, with its JDK, test, flags and seeds
+    Repro {
+        run: String,
+        /// Print a plain jtreg command instead
+        #[arg(long)]
+        print: bool,
+        #[command(flatten)]
+        stop: StopArguments,
+    },
+    /// List the files kept from failed runs, or get them
+    Artifacts {
+        /// A run's id, or a campaign for all of its failed runs
+        #[arg(default_value = "last", value_name = "RUN|CAMPAIGN")]
+        of: String,
+        /// Print this file of the run
+        name: Option<String>,
+        /// Save the files in this directory, a campaign's in one directory for each run
+        #[arg(short, long, value_name = "DIR", conflicts_with = "name")]
+        output: Option<PathBuf>,
+    },
+    /// Go on with an interrupted campaign, or give a finished one more runs
+    Extend {
+        #[command(flatten)]
+        campaign: CampaignArgument,
+        #[command(flatten)]
+        more: StopArguments,
+        /// Print the campaign's id and let it run in the background
+        #[arg(long)]
+        detach: bool,
+    },
+    /// Stop a campaign for good. Its results stay
+    Cancel { campaign: String },
+    /// Remove campaigns with their results and artifacts
+    Delete {
+        #[arg(required = true)]
+        campaigns: Vec<String>,
+    },
+    /// Read JFR recordings
+    #[command(subcommand)]
+    Jfr(JfrCommand),
+    /// Make a farm: its certificates and its first tokens
+    Init {
+        directory: PathBuf,
+        /// How workers and clients reach the coordinator [default: this host, port 7470]
+        #[arg(long, value_name = "HOST:PORT")]
+        address: Option<String>,
+    },
+    /// Serve a farm that `init` has made
+    Coordinator(CoordinatorArguments),
+    /// Work for a farm
+    Worker(WorkerArguments),
+    /// List a farm's workers, or hold one back
+    Workers {
+        #[command(subcommand)]
+        command: Option<WorkersCommand>,
+    },
+    /// Manage a farm's tokens
+    #[command(subcommand)]
+    Token(TokenCommand),
+    /// Read a join string from stdin and remember it
+    Login,
+    /// The background process of a local farm, which other commands start
+    #[command(hide = true)]
+    LocalFarm,
+}
+
+#[derive(Args)]
+pub struct CampaignArgument {
+    /// The start of its id, its name, or `last`
+    #[arg(default_value = "last")]
+    pub campaign: String,
+}
+
+#[derive(Subcommand)]
+pub enum JfrCommand {
+    /// Look for lost data and damaged chunks
+    Check {
+        #[arg(required = true)]
+        files: Vec<PathBuf>,
+    },
+    /// Print event counts and figures for GC, compilation, safepoints and hot methods
+    Summary {
+        #[arg(required = true)]
+        files: Vec<PathBuf>,
+    },
+    /// Rank what differs between two recordings, two sets, or a cell's failing and passing runs
+    Diff {
+        #[arg(num_args = 2, value_names = ["A", "B"], required_unless_present_any = ["a", "campaign"], conflicts_with_all = ["a", "campaign"])]
+        files: Vec<PathBuf>,
+        /// Compare the passing runs (A) and failing runs (B) that `--jfr` recorded
+        #[arg(long, conflicts_with = "a")]
+        campaign: Option<String>,
+        /// The cell's number [default: the one with most failures among those with both]
+        #[arg(long, requires = "campaign")]
+        cell: Option<u32>,
+        #[arg(long, num_args = 1.., requires = "b", value_name = "FILE")]
+        a: Vec<PathBuf>,
+        #[arg(long, num_args = 1.., requires = "a", value_name = "FILE")]
+        b: Vec<PathBuf>,
+    },
+}
+
+#[derive(Subcommand)]
+pub enum RulesCommand {
+    List,
+    /// Make a rule, or add to the one of that name
+    Add {
+        /// Mark the failures as known under this id, such as JDK-8324083
+        #[arg(long, required_unless_present = "merge", conflicts_with = "merge")]
+        bug: Option<String>,
+        /// Only make one group of them, with this title
+        #[arg(long, value_name = "TITLE")]
+        merge: Option<String>,
+        signatures: Vec<String>,
+        /// A regular expression, tried on each signature's id, title and lines
+        #[arg(long, allow_hyphen_values = true)]
+        pattern: Vec<String>,
+    },
+    Remove {
+        name: String,
+    },
+}
+
+/// The long options of `run`, to suggest when one is misspelt.
+pub fn run_options() -> Vec<String> {
+    let mut command = Arguments::command();
+    command.build();
+    let options = command.find_subcommand("run").into_iter().flat_map(|run| run.get_arguments());
+    options.filter_map(|option| Some(format!("--{}", option.get_long()?))).collect()
+}
+
+pub fn parse() -> Arguments {
+    Arguments::parse_from(separate_jtreg_words(std::env::args_os().collect()))
+}

@@ -1,0 +1,131 @@
+//! The options that describe a campaign.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{Args, ValueEnum, value_parser};
+use jtfarm_model::{MAX_RUNS, MAX_SLOTS, Platform, StopRule};
+use serde::Deserialize;
+
+#[derive(Args)]
+#[command(next_help_heading = "When to stop")]
+pub struct StopArguments {
+    /// Runs per cell [default: 1, or no limit with --duration or --max-failures]
+    #[arg(short = 'n', long, value_name = "N", value_parser = value_parser!(u32).range(1..=i64::from(MAX_RUNS)))]
+    pub runs: Option<u32>,
+    /// Start no run after this long, such as 10m or 8h
+    #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
+    pub duration: Option<Duration>,
+    /// Stop a cell after this many failures
+    #[arg(long, value_name = "K", value_parser = value_parser!(u32).range(1..))]
+    pub max_failures: Option<u32>,
+}
+
+impl StopArguments {
+    pub fn rule(&self) -> StopRule {
+        StopRule { runs: self.runs, duration: self.duration, max_failures: self.max_failures }
+    }
+}
+
+#[derive(Args)]
+pub struct RunArguments {
+    /// Read the campaign from a TOML file. Options here override it
+    #[arg(short, long, value_name = "FILE")]
+    pub file: Option<PathBuf>,
+    /// Name a recurring campaign
+    #[arg(long)]
+    pub name: Option<String>,
+    /// Show the cells and run nothing
+    #[arg(long)]
+    pub dry_run: bool,
+    /// Print the campaign's id and let it run in the background
+    #[arg(long)]
+    pub detach: bool,
+    /// Start jtreg for every run
+    #[arg(long)]
+    pub no_replay: bool,
+    /// Record the tests' JVMs with JFR: `default`, `profile` or a .jfc file
+    #[arg(long, value_name = "SETTINGS", num_args = 0..=1, require_equals = true, default_missing_value = "default")]
+    pub jfr: Option<String>,
+    /// Whether failures that a rule ties to a bug set the exit status [default: any]
+    #[arg(long)]
+    pub fail_on: Option<FailOn>,
+    /// Runs at once on a machine [default: one per core, with 2 GiB each]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=i64::from(MAX_SLOTS)))]
+    pub slots: Option<u32>,
+    #[command(flatten)]
+    pub matrix: MatrixArguments,
+    #[command(flatten)]
+    pub stop: StopArguments,
+    /// Let only failures whose signature matches this regular expression count for --max-failures
+    #[arg(long = "match", value_name = "PATTERN")]
+    pub aim: Option<String>,
+    #[command(flatten)]
+    pub farm: FarmArguments,
+    /// A jtreg command line: options, test files, directories, Test.java#id and root:group
+    #[arg(last = true, value_name = "JTREG_OPTIONS_AND_TESTS", help_heading = None)]
+    pub jtreg_arguments: Vec<String>,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "The matrix")]
+pub struct MatrixArguments {
+    /// One set of JVM flags, split as a shell would. Repeat it for alternatives; '' is none
+    #[arg(long, allow_hyphen_values = true)]
+    pub flags: Vec<String>,
+    /// The same on a named axis. Axes multiply
+    #[arg(long, value_name = "NAME=FLAGS", allow_hyphen_values = true)]
+    pub axis: Vec<String>,
+    /// A JDK to test; repeat it for several. `worker:PATH` is one that is on the workers already
+    #[arg(long, value_name = "[NAME=]PATH")]
+    pub jdk: Vec<String>,
+    /// An OpenJDK build directory, which gives a JDK, its test image and its test tree
+    #[arg(long, value_name = "[NAME=]DIR")]
+    pub build: Vec<String>,
+    /// Use only the builds for x86_64, x86_32 or aarch64
+    #[arg(long, value_name = "PLATFORM", value_parser = parse_platform)]
+    pub platform: Vec<Platform>,
+    /// Add what OpenJDK's own makefiles add for each suite
+    #[arg(long)]
+    pub preset: Option<Preset>,
+    /// jtreg's directory [default: JT_HOME, the jtreg on the path, or /usr/share/jtreg]
+    #[arg(long, value_name = "DIR")]
+    pub jtreg: Option<PathBuf>,
+}
+
+pub fn parse_platform(text: &str) -> Result<Platform, String> {
+    text.parse().map_err(|_| format!("`{text}` is no platform; they are x86_64, x86_32 and aarch64"))
+}
+
+#[derive(Clone, Copy, ValueEnum, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Preset {
+    MakeTest,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum FailOn {
+    Any,
+    New,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "On a shared farm")]
+pub struct FarmArguments {
+    /// A campaign gets only slots that none of a higher priority wants [default: 0]
+    #[arg(long, allow_negative_numbers = true, value_name = "N")]
+    pub priority: Option<i32>,
+    /// Use only this worker; repeat it for several
+    #[arg(long, value_name = "NAME")]
+    pub worker: Vec<String>,
+    /// Use only workers with this label; repeat it to need several
+    #[arg(long)]
+    pub label: Vec<String>,
+    /// How long cells wait for a worker that can serve them [default: 10m]
+    #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
+    pub wait_for_workers: Option<Duration>,
+    /// Also send this file or directory, for tests or flags that use it
+    #[arg(long, value_name = "PATH")]
+    pub send: Vec<PathBuf>,
+}

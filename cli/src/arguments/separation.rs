@@ -1,0 +1,60 @@
+//! Tells jtfarm's words on a `run` command line from jtreg's.
+
+use std::ffi::OsString;
+
+use clap::CommandFactory;
+
+use super::Arguments;
+
+/// `--` is optional, so jtreg's words are moved behind one. `-nr` would otherwise read as `-n r`.
+pub fn separate_jtreg_words(words: Vec<OsString>) -> Vec<OsString> {
+    let mut command = Arguments::command();
+    command.build();
+    let run = command.find_subcommand("run").expect("there is such a command");
+    // How many of the following words an option of ours takes.
+    let ours = |word: &str| {
+        let (name, value) = word.split_once('=').map_or((word, None), |(name, value)| (name, Some(value)));
+        let is_named = |option: &&clap::Arg| {
+            option.get_long().is_some_and(|long| name == format!("--{long}"))
+                || option.get_short().is_some_and(|short| name == format!("-{short}"))
+        };
+        let is_count = word.strip_prefix("-n").is_some_and(|count| count.parse::<u64>().is_ok());
+        let needs_value =
+            |option: &clap::Arg| option.get_num_args().is_some_and(|range| range.min_values() > 0);
+        run.get_arguments()
+            .find(is_named)
+            .map(|option| usize::from(needs_value(option) && value.is_none()))
+            .or(is_count.then_some(0))
+    };
+    let mut words = words.into_iter();
+    let (mut kept, mut theirs, mut in_run) = (Vec::from_iter(words.next()), Vec::new(), false);
+    while let Some(word) = words.next() {
+        match ours(&word.to_string_lossy()) {
+            Some(values) => kept.extend([word].into_iter().chain(words.by_ref().take(values))),
+            None if in_run && word == "--" => theirs.extend(words.by_ref()),
+            None if in_run => theirs.push(word),
+            None if word == "run" => (in_run, kept) = (true, [kept, vec![word]].concat()),
+            None => kept.extend([word].into_iter().chain(words.by_ref())),
+        }
+    }
+    [kept, Vec::from_iter(in_run.then(|| "--".into())), theirs].concat()
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::Parser;
+
+    use super::*;
+    use crate::arguments::Command;
+
+    #[test]
+    fn the_double_dash_is_optional() {
+        let line = "jtfarm --json run -n5 -nr --flags -Xint -jdk /j A.java --flags= --slots 2 -- --name x";
+        let parsed =
+            Arguments::parse_from(separate_jtreg_words(line.split(' ').map(OsString::from).collect()));
+        let Command::Run(run) = parsed.command else { panic!("it is another command") };
+        assert_eq!(run.jtreg_arguments, ["-nr", "-jdk", "/j", "A.java", "--name", "x"]);
+        assert_eq!((run.stop.runs, run.slots, parsed.common.json), (Some(5), Some(2), true));
+        assert_eq!(run.matrix.flags, ["-Xint", ""]);
+    }
+}

@@ -1,0 +1,258 @@
+//! Turns a finished jtreg run into a recipe, or says why there can be none.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+use std::time::Duration;
+
+use itertools::Itertools;
+use jtfarm_model::{Job, Test};
+
+use crate::description::Action;
+use crate::invocation::RunOptions;
+use crate::jtr::{Jtr, Section, result_stem};
+use crate::recipe::{
+    ARGUMENT_FILE, CLASSES, DEFAULT_TIMEOUT_SECONDS, JOINED_RUN_OPTIONS, NotReplayable, RUN_OPTIONS, Recipe,
+    SCRATCH, Step, replace_path,
+};
+use crate::rerun::Rerun;
+
+const MAIN_WRAPPER: &str = "com.sun.javatest.regtest.agent.MainWrapper";
+
+/// A finished jtreg run of one test.
+pub struct Recording<'a> {
+    pub jtr: &'a Jtr,
+    pub test: &'a Test,
+    pub job: &'a Job,
+    pub work: &'a str,
+    pub run_options: &'a RunOptions,
+}
+
+/// The class directories that a recorded test used.
+#[derive(Debug, PartialEq, Eq)]
+pub struct ClassDirectories {
+    /// `classes` in the work directory, or one thread's part of it.
+    pub base: String,
+    /// Relative to `base`.
+    pub used: BTreeSet<String>,
+    /// When each of its JVMs of its own was started (the argument file's time), and for how long.
+    pub java_actions: Vec<JavaAction>,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub struct JavaAction {
+    pub argument_file: String,
+    /// `None` if nothing was compiled afterwards.
+    pub ran_for: Option<Duration>,
+}
+
+impl Recording<'_> {
+    /// `None` if the test compiled and ran nothing.
+    pub fn class_directories(&self, concurrent: bool) -> Option<ClassDirectories> {
+        let root = format!("{}/classes", self.work);
+        let mut paths = BTreeSet::new();
+        let mut java_actions = Vec::new();
+        for (index, section) in self.jtr.sections.iter().enumerate() {
+            let Some(rerun) = Rerun::parse(section.stream("rerun")) else { continue };
+            for text in rerun.words.iter().chain(rerun.environment.values()) {
+                let found = text.split(&root).skip(1).filter_map(|rest| rest.split(':').next());
+                paths.extend(found.map(|path| path.trim_matches('/').to_owned()));
+            }
+            if let Some((_, file)) =
+                rerun.words.iter().tuple_windows().find(|(word, _)| *word == MAIN_WRAPPER)
+            {
+                let compiles_later = self.jtr.sections[index..].iter().any(|later| later.name == "compile");
+                let elapsed =
+                    section.message("elapsed time (seconds): ").and_then(|seconds| seconds.parse().ok());
+                let ran_for =
+                    elapsed.filter(|_| compiles_later).and_then(|it| Duration::try_from_secs_f64(it).ok());
+                java_actions.push(JavaAction { argument_file: file.clone(), ran_for });
+            }
+        }
+        let thread = if concurrent { paths.first()?.split('/').next()? } else { "" };
+        let used =
+            paths.iter().map(|path| Some(path.strip_prefix(thread)?.trim_start_matches('/').to_owned()));
+        let base = format!("{root}/{thread}").trim_end_matches('/').to_owned();
+        Some(ClassDirectories {
+            base,
+            used: used.collect::<Option<_>>().filter(|_| !paths.is_empty())?,
+            java_actions,
+        })
+    }
+
+    /// `classes` is [`ClassDirectories::base`].
+    pub fn recipe(&self, classes: &str) -> Result<Recipe, NotReplayable> {
+        let actions = self.java_actions()?;
+        let sections =
+            self.jtr.sections.iter().filter(|section| Action::is_java_kind(&section.name)).collect_vec();
+        if sections.iter().any(|section| section.message("Mode: agentvm").is_some()) {
+            return Err(NotReplayable::Agent);
+        }
+        if sections.len() != actions.len()
+            || sections.iter().any(|section| section.stream("rerun").is_empty())
+        {
+            return Err(NotReplayable::Incomplete);
+        }
+        Ok(Recipe {
+            steps: sections
+                .iter()
+                .zip(&actions)
+                .map(|(section, action)| self.step(section, action, classes))
+                .try_collect()?,
+            exit_code_must_agree: self.jtr.is_from_at_least(&[7, 4]),
+            exclusive: self.test.exclusive
+                || sections.iter().any(|it| it.message("exclusiveAccess wait time").is_some()),
+            jtreg_version: self.jtr.property("jtregVersion").to_owned(),
+        })
+    }
+
+    /// The test's Java actions, if its description allows them to be run without the others.
+    pub fn java_actions(&self) -> Result<Vec<Action>, NotReplayable> {
+        if let Some(option) =
+            ["-observer", "-debug"].into_iter().find(|it| self.job.options.values(it).next().is_some())
+        {
+            return Err(NotReplayable::Option(option.to_owned()));
+        }
+        let mut java = Vec::new();
+        for line in self.jtr.property("run").lines() {
+            let action = Action::parse(line.split_once(' ').map_or("", |(_reason, action)| action));
+            match action.kind.as_str() {
+                _ if action.option("manual").is_some() => return Err(NotReplayable::Manual),
+                kind if Action::is_java_kind(kind) => java.push(action),
+                "compile" if self.tests_compiler(&action) => return Err(NotReplayable::TestsCompiler),
+                "compile" | "clean" if !java.is_empty() => return Err(NotReplayable::CompilesLate),
+                "compile" | "clean" | "build" | "ignore" => {}
+                _ => return Err(NotReplayable::Action(action.kind)),
+            }
+        }
+        if java.is_empty() {
+            return Err(NotReplayable::TestsCompiler);
+        }
+        // jtreg's copies of two policy files of one name would overwrite each other.
+        let policies = java
+            .iter()
+            .filter_map(|action| action.option("policy").or(action.option("java.security.policy")));
+        if !policies.unique().map(|policy| Path::new(policy).file_name()).all_unique() {
+            return Err(NotReplayable::Ambiguous);
+        }
+        Ok(java)
+    }
+
+    /// A compilation that is checked, or that leaves files in the scratch directory, is part of the test.
+    fn tests_compiler(&self, compile: &Action) -> bool {
+        let side_effects =
+            ["-d", "-h", "-s", "-processor", "-Xstdout", "-Xplugin", "-processorpath", "-proc:only"];
+        self.test.name.starts_with("tools/javac/")
+            || ["fail", "ref", "process"].iter().any(|option| compile.option(option).is_some())
+            || compile
+                .arguments
+                .iter()
+                .any(|it| side_effects.contains(&it.as_str()) || it.starts_with("-Xplugin:"))
+    }
+
+    fn step(&self, section: &Section, action: &Action, classes: &str) -> Result<Step, NotReplayable> {
+        let Rerun { directory, environment, mut words } = self.command(section)?;
+        let wrapper = words.iter().position(|word| word == MAIN_WRAPPER).ok_or(NotReplayable::Ambiguous)?;
+        let argument_file = words.get(wrapper + 1).ok_or(NotReplayable::Ambiguous)?.clone();
+        if action.kind == "driver" {
+            let kept = driver_options(&words[1..wrapper])?;
+            words.splice(1..wrapper, kept);
+        }
+        let read = |path: &str| std::fs::read_to_string(path).map_err(|_| NotReplayable::TiedToRun);
+        let mut files = vec![(argument_file.clone(), read(&argument_file)?)];
+        let policies = words.iter().filter_map(|word| word.strip_prefix("-Djava.security.policy="));
+        for name in policies.filter_map(|path| path.trim_start_matches('=').strip_prefix(&directory)) {
+            let retained = format!("{}/{}{name}", self.work, result_stem(&self.test.name));
+            let policy = read(&retained)?;
+            // The copy grants access to the argument file of the last action that used it.
+            let grants =
+                policy.split('"').map(|part| if part.ends_with(".jta") { &argument_file } else { part });
+            files.push((format!("{directory}{name}"), grants.collect_vec().join("\"")));
+        }
+        let slots =
+            [(argument_file.as_str(), ARGUMENT_FILE), (classes, CLASSES), (directory.as_str(), SCRATCH)];
+        let joined = self.run_options.words().join(" ");
+        let template = |text: &str| {
+            let text =
+                if joined.is_empty() { text.to_owned() } else { text.replace(&joined, JOINED_RUN_OPTIONS) };
+            let text = slots.iter().fold(text, |text, (path, slot)| replace_path(&text, path, slot));
+            let tied =
+                text.contains(self.work) || self.run_options.temporary().is_some_and(|it| text.contains(it));
+            if tied { Err(NotReplayable::TiedToRun) } else { Ok(text) }
+        };
+        let pair = |(name, value): (String, String)| Ok((template(&name)?, template(&value)?));
+        Ok(Step {
+            action: action.kind.clone(),
+            reason: section.message("reason: ").unwrap_or_default().to_owned(),
+            timeout: self.timeout(action, &words)?,
+            expect_failure: action.option("fail").is_some(),
+            words: self.with_slot_for_run_options(words).iter().map(|word| template(word)).try_collect()?,
+            environment: environment.into_iter().map(pair).try_collect()?,
+            files: files.into_iter().map(pair).try_collect()?,
+        })
+    }
+
+    fn command(&self, section: &Section) -> Result<Rerun, NotReplayable> {
+        let Job { build, suite_root, options, .. } = self.job;
+        let given = options.flags().chain(&options.other).chain(options.environment.values());
+        let mut sources =
+            given.chain([&build.jdk, &build.jtreg, suite_root, &self.test.name]).map(String::as_str);
+        let has_quote = |text: &str| text.contains('\'');
+        let text = section.stream("rerun");
+        // Outside a UTF-8 locale jtreg's JVM does not pass on such characters as it prints them.
+        let locale = ["LC_ALL", "LC_CTYPE", "LANG"].iter().find_map(|name| options.environment.get(*name));
+        let passes_unicode = locale.is_some_and(|it| it.to_lowercase().replace('-', "").ends_with("utf8"));
+        let ambiguous = sources.any(has_quote)
+            || has_quote(self.work)
+            || section.message("command: ").is_none_or(has_quote)
+            || !(text.is_ascii() || passes_unicode);
+        Rerun::parse(text).filter(|_| !ambiguous).ok_or(NotReplayable::Ambiguous)
+    }
+
+    /// jtreg puts them before the test's own arguments, which may repeat them through `${test.java.opts}`.
+    fn with_slot_for_run_options(&self, mut words: Vec<String>) -> Vec<String> {
+        let own = self.run_options.words();
+        if let Some(start) = words.windows(own.len().max(1)).position(|window| window == own) {
+            words.splice(start..start + own.len(), [RUN_OPTIONS.to_owned()]);
+        }
+        words
+    }
+
+    fn timeout(&self, action: &Action, words: &[String]) -> Result<Option<Duration>, NotReplayable> {
+        let factor = words.iter().find_map(|word| word.strip_prefix("-Dtest.timeout.factor="));
+        let factor: f32 = factor.and_then(|factor| factor.parse().ok()).ok_or(NotReplayable::Ambiguous)?;
+        let default = self.test.default_timeout.filter(|_| self.jtr.is_from_at_least(&[7, 5, 2]));
+        let seconds = action.timeout().or(default).unwrap_or(DEFAULT_TIMEOUT_SECONDS);
+        // jtreg rounds down to whole seconds, and takes 0 as no limit.
+        Ok(Some((seconds as f32 * factor) as u64).filter(|&seconds| seconds > 0).map(Duration::from_secs))
+    }
+}
+
+/// jtreg prints all of a driver's options, but starts it with these only.
+fn driver_options(printed: &[String]) -> Result<Vec<String>, NotReplayable> {
+    let mut kept = Vec::new();
+    let mut printed = printed.iter();
+    while let Some(option) = printed.next() {
+        match option.as_str() {
+            // Versions of jtreg differ on this one.
+            "--enable-preview" => return Err(NotReplayable::Ambiguous),
+            "--module-path" | "--add-modules" | "--add-exports" | "--add-opens" => {
+                kept.extend([option].into_iter().chain(printed.next()).cloned());
+            }
+            _ if option.starts_with("-D") => kept.push(option.clone()),
+            _ => {}
+        }
+    }
+    Ok(kept)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_driver_keeps_properties_and_module_options() {
+        let printed =
+            ["-Da=b", "-Xcomp", "--add-exports", "m/p=x", "--patch-module", "m=d", "-ea"].map(String::from);
+        assert_eq!(driver_options(&printed).unwrap(), ["-Da=b", "--add-exports", "m/p=x"]);
+    }
+}

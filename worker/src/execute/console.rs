@@ -1,0 +1,46 @@
+//! What the end of a jtreg process says about the tests that it gave no result for.
+
+use jtfarm_model::text::shorten;
+use jtfarm_model::{NotRun, NotRunKind, Test};
+
+use crate::keeper::Ended;
+
+/// A launcher that fails also exits with 1, so jtreg's closing line is needed too.
+pub fn ran_to_its_end(ended: &Ended) -> bool {
+    (0..=3).contains(&ended.code) && ended.stdout.lines().any(|line| line.starts_with("Test results: "))
+}
+
+pub fn probe_failed(ended: &Ended) -> bool {
+    let signs = ["failed to get JDK properties", "cannot determine version for JDK"];
+    signs.iter().any(|sign| ended.stderr.contains(sign) || ended.stdout.contains(sign))
+}
+
+/// Why jtreg would not start on this job, where no JVM under test is to blame.
+pub fn refusal(ended: &Ended) -> Option<NotRun> {
+    let lines = || ended.stderr.lines().chain(ended.stdout.lines());
+    let unusable = [
+        "error while loading shared libraries",
+        "Cannot run program",
+        "Error: dl failure",
+        "Error: could not open",
+    ];
+    let cause = lines().find(|line| unusable.iter().any(|sign| line.contains(sign)));
+    if cause.is_none() && (ended.code > 128 || probe_failed(ended)) {
+        return None;
+    }
+    let cause = cause
+        .or_else(|| lines().find(|line| !line.trim().is_empty() && !line.starts_with("Directory \"")))
+        .unwrap_or_default();
+    Some(NotRun::new(NotRunKind::SetupFailed, shorten(&format!("jtreg stopped: {cause}"), 500)))
+}
+
+/// Keywords and problem lists were applied when the campaign was planned, so these are what is left.
+pub fn filtered(test: &Test) -> NotRun {
+    match (test.requires.as_str(), test.modules.as_str()) {
+        ("", "") => NotRun::new(NotRunKind::SetupFailed, "jtreg did not select it"),
+        ("", modules) => {
+            NotRun::new(NotRunKind::Modules, format!("the JDK lacks one of its modules: {modules}"))
+        }
+        (requires, _) => NotRun::new(NotRunKind::Requires, requires),
+    }
+}
