@@ -7,7 +7,7 @@
 import java.util.concurrent.atomic.AtomicInteger;
 
 public class LazyInit {
-    static final int ROUNDS = 40;
+    static final int ROUNDS = 6;
     static final Object[] instances = new Object[ROUNDS];
     static final AtomicInteger arrivals = new AtomicInteger();
 

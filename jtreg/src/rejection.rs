@@ -40,12 +40,16 @@ pub fn rejection(output: &str, speaker: Speaker, options: &JtregOptions) -> Opti
         return None;
     }
     let is_cause = |line: &&str| {
-        let framing = ["Directory \"", "Picked up ", "Error: A fatal exception", BOOT_LAYER];
+        let framing = ["Directory \"", "Picked up ", "Error: A fatal exception"];
         !line.is_empty()
             && !line.contains(" warning: ")
             && !REFUSALS.iter().chain(&framing).any(|it| line.starts_with(it))
     };
-    let cause = output.lines().map(str::trim).find(is_cause)?;
+    // A JVM that has read its options gives the reason after this line, and otherwise first of all.
+    let after_opening = output
+        .split_once("Error occurred during initialization of ")
+        .and_then(|(_, rest)| rest.split_once('\n'));
+    let cause = after_opening.map_or(output, |(_, rest)| rest).lines().map(str::trim).find(is_cause)?;
     let blames_campaign = match named_option(cause) {
         Some(option) => options.flags().any(|flag| flag.contains(option)),
         None if output.contains(BOOT_LAYER) => options.flags().any(|flag| flag.starts_with("--")),

@@ -72,7 +72,9 @@ impl Status {
         let status = match reported {
             Some(status) if !exit.code_must_agree || status.verdict.exit_code() == code => status,
             Some(status) => {
-                let reason = format!("unexpected exit code: {code}, doesn't match exit status: \"{status}\"");
+                let reason = format!(
+                    "unexpected exit code: {code}, doesn't match exit status: \"{status}\" which was reported by the test process"
+                );
                 return Self::new(Verdict::Error, &reason);
             }
             None if code == Verdict::Passed.exit_code() => Self::new(Verdict::Passed, ""),

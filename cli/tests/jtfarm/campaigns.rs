@@ -37,6 +37,30 @@ fn a_cell_that_does_not_run_says_why_and_is_not_repeated() {
 }
 
 #[test]
+fn flags_are_invalid_however_the_jvm_words_its_refusal() {
+    let lab = Lab::new();
+    lab.test("Plain", "", "");
+    let cases = [
+        ("-Xms2g -Xmx1g", "Initial heap size"),
+        ("-XX:+UseSerialGC -XX:+UseParallelGC", "Multiple garbage collectors"),
+        ("-XX:+UseEpsilonGC", "is experimental"),
+        ("-Xss1k", "stack size specified is too small"),
+        ("-Xunheard", "Unrecognized option"),
+        ("--add-modules=unheard", "Module unheard not found"),
+    ];
+    let report = lab.json(&format!(
+        "run {} suite",
+        cases.iter().map(|(flags, _)| format!("--flags '{flags}'")).join(" ")
+    ));
+    for (cell, (flags, words)) in cells(&report).iter().zip_eq(cases) {
+        assert!(
+            counts(cell) == "invalid_flags" && text(&cell["not_run"]["detail"]).contains(words),
+            "{flags}: {cell}"
+        );
+    }
+}
+
+#[test]
 fn a_campaign_in_which_nothing_was_tested_is_an_error() {
     let lab = Lab::new();
     lab.write("suite/jtreg/SkippedException.java", SKIPPED_EXCEPTION);

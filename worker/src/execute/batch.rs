@@ -124,23 +124,35 @@ impl Batch {
         let stage = Arc::new(stage);
         let mut keeper = self.bench.keepers.take()?;
         let started = Instant::now();
-        let ended = cancel.run_until_cancelled(self.follow(&mut keeper, &stage, tracking)).await;
+        let run = async {
+            let ended = self.follow(&mut keeper, &stage, tracking).await?;
+            let jvm = if probe_failed(&ended) && !tracking.has_begun {
+                self.ask_jvm(&mut keeper, &stage).await?
+            } else {
+                None
+            };
+            Ok::<_, io::Error>((ended, jvm))
+        };
+        let ended = cancel.run_until_cancelled(run).await;
         self.bench.keepers.sweep(keeper).await;
         let (open, blamed, has_begun) = (tracking.unstarted.clone(), tracking.blamed(), tracking.has_begun);
         let was_running = !tracking.running.is_empty();
         let conclude = move || match ended.transpose()? {
             None => Ok(Vec::new()),
-            Some(ended) if !was_running && ran_to_its_end(&ended) => {
+            Some((ended, _)) if !was_running && ran_to_its_end(&ended) => {
                 Ok(open.into_iter().map(|it| (it, Attempt::NotRun(filtered(self.test(it))))).collect())
             }
-            Some(ended) => match refusal(&ended).filter(|_| !has_begun) {
+            Some((ended, jvm)) => match refusal(&ended).filter(|_| !has_begun) {
                 Some(reason) => {
                     Ok(open.into_iter().map(|index| (index, Attempt::NotRun(reason.clone()))).collect())
                 }
                 None => blamed
                     .into_iter()
                     .map(|index| {
-                        Ok((index, self.failure(&stage, index, &ended, has_begun, started.elapsed())?))
+                        Ok((
+                            index,
+                            self.failure(&stage, index, &ended, jvm.as_ref(), has_begun, started.elapsed())?,
+                        ))
                     })
                     .collect(),
             },
@@ -245,6 +257,27 @@ impl Batch {
         }
     }
 
+    /// A JVM says on standard output why it cannot start, and jtreg drops that of its probe. So it is asked again.
+    /// `None` unless it refuses again.
+    async fn ask_jvm(&self, keeper: &mut Keeper, stage: &Stage) -> io::Result<Option<Ended>> {
+        let job = &self.ready.job;
+        let java = [format!("{}/bin/java", job.build.jdk)].into_iter();
+        let command = Command {
+            words: java.chain(job.options.flags().cloned()).chain(["-version".to_owned()]).collect(),
+            environment: job.options.environment.clone(),
+            directory: stage.sandbox.directory.clone(),
+            output_limit: CONSOLE_LIMIT,
+            announce: None,
+        };
+        keeper.send(&Request::Run(command)).await?;
+        if let Ok(Ok(Reply::Ended(jvm @ Ended { code: 1, .. }))) =
+            tokio::time::timeout(START_UP_GRACE, keeper.receive()).await
+        {
+            return Ok(Some(jvm));
+        }
+        Ok(None)
+    }
+
     /// When jtreg itself is taken to hang. There is no telling how long an exclusive test waits for its turn.
     fn deadline(&self, tracking: &Tracking) -> Option<Instant> {
         let factor = f64::from(self.ready.job.options.timeout_factor.unwrap_or(1.0));
@@ -315,6 +348,7 @@ impl Batch {
         stage: &Stage,
         index: usize,
         ended: &Ended,
+        jvm: Option<&Ended>,
         has_begun: bool,
         duration: Duration,
     ) -> io::Result<Attempt> {
@@ -333,8 +367,10 @@ impl Batch {
                 ));
             }
         };
-        let dumps = ended.thread_dumps.as_deref().unwrap_or_default();
-        let streams = [("messages", dumps), ("System.out", &ended.stdout), ("System.err", &ended.stderr)];
+        let messages =
+            ended.thread_dumps.as_deref().or(jvm.map(|_| ended.stdout.as_str())).unwrap_or_default();
+        let Ended { stdout, stderr, .. } = jvm.unwrap_or(ended);
+        let streams = [("messages", messages), ("System.out", stdout), ("System.err", stderr)];
         let section = Section {
             name: if has_begun { "jtreg" } else { PROBE }.to_owned(),
             streams: streams.map(|(name, text)| (name.to_owned(), text.to_owned())).into(),
