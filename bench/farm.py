@@ -63,17 +63,16 @@ def sending():
     tree = top / "test"
     shutil.copytree(setting("OPENJDK_TESTS"), tree, symlinks=True)
     edited = tree / "jdk/java/lang/StackWalker/WalkFunction.java"
-    roots = [tree / "jdk", tree / "hotspot/jtreg", tree / "lib", tree / "jtreg-ext"]
-    print(sum(path.is_file() for root in roots for path in root.rglob("*")), "files")
+    print(sum(path.is_file() for path in tree.rglob("*")), "files")
     first, again, piped = [], [], []
     for turn in range(3):
         with Farm(with_worker=False) as farm:
-            submit = lambda: farm("run", "--detach", *ON_WORKERS, f"{tree}/jdk:tier1", f"{tree}/hotspot/jtreg:tier1")
+            submit = lambda: farm("run", "--detach", *ON_WORKERS, "--send", tree, f"{tree}/jdk:tier1")
             first.append(timed(submit))
             edited.write_text(edited.read_text() + "\n")
             again.append(timed(submit))
             (farm.home / "copy").mkdir()
-            pipe = f"tar -c jdk hotspot/jtreg lib jtreg-ext | zstd | zstd -d | tar -x -C {farm.home}/copy"
+            pipe = f"tar -c . | zstd | zstd -d | tar -x -C {farm.home}/copy"
             piped.append(timed(lambda: subprocess.run(pipe, shell=True, cwd=tree, check=True)))
     print(f"first {interval(first)} s, tar and zstd {interval(piped)} s, ratio {interval([a / b for a, b in zip(first, piped)])}")
     print(f"after one edit {interval(again)} s")

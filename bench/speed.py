@@ -123,7 +123,7 @@ def starts(arguments):
 
 
 def passes(arguments):
-    listed = jtfarm(fresh(), "run", "--dry-run", "--jdk", JDK, "-automatic", "-timelimit:120", *(TESTS / name for name in SMALL_TESTS))
+    listed = jtfarm(fresh(), "run", "--dry-run", "--jdk", JDK, "-automatic", "-ignore:quiet", "-timelimit:120", *(TESTS / name for name in SMALL_TESTS))
     is_small = lambda cell: not cell["not_run"] and not re.search("@requires|Huge", (TESTS / cell["test"].split("#")[0]).read_text())
     tests = [TESTS / cell["test"] for cell in random.Random(1).sample(list(filter(is_small, listed["cells"])), 50)]
     for mode, count, rounds in [("-agentvm", 1, arguments.rounds), ("-othervm", 1, arguments.rounds), ("-othervm", 10, 1)]:

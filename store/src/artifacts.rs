@@ -185,6 +185,9 @@ impl Store {
             writes.put(key, &digest);
         }
         let bytes = self.volumes.path(id).join("db").metadata()?.len();
+        if bytes >= VOLUME_BYTES {
+            self.volumes.close(id);
+        }
         writes.put(
             volume_key(id),
             &VolumeRow { pinned: row.pinned, bytes, written: SystemTime::now(), dropped: None },

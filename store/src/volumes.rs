@@ -53,6 +53,11 @@ impl Volumes {
         Ok(volume)
     }
 
+    /// An open volume takes far more memory than its cache is meant to. One that is being read stays.
+    pub fn close(&self, id: VolumeId) {
+        lock(&self.open).retain(|(open, volume)| *open != id || Arc::strong_count(volume) > 1);
+    }
+
     pub fn remove(&self, id: VolumeId) -> Result<()> {
         lock(&self.open).retain(|(open, _)| *open != id);
         remove_if_there(self.path(id))
