@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use itertools::Itertools;
 use jtfarm_bundle::{Checkouts, stamp};
 use jtfarm_jtreg::environment::{is_session_variable, travelling_variables};
-use jtfarm_jtreg::install::harness_java;
+use jtfarm_jtreg::install::feature_version;
 use jtfarm_jtreg::invocation::{RunOptions, SEED_PROPERTY, experiment_arguments};
 use jtfarm_jtreg::recipe::quote;
 use jtfarm_model::{Build, FailureReport, Job, Plan, Settings, Setup, StopRule, Submission, Suite, Test};
@@ -129,7 +129,9 @@ pub fn shell_command(job: &Job, test: &Test) -> String {
         .iter()
         .filter(|(name, _)| !is_session_variable(name) || named.contains(&name.as_str()));
     let variables = variables.map(|(name, value)| format!("{name}={value}")).collect_vec();
-    let java = harness_java(None, Some(&job.build.jdk), &[&job.build.jdk]).display().to_string();
+    // jtreg itself needs 11 or later.
+    let can_run_jtreg = feature_version(Path::new(&job.build.jdk)).is_none_or(|version| version >= 11);
+    let java = if can_run_jtreg { format!("{}/bin/java", job.build.jdk) } else { "java".to_owned() };
     let jar = ["-jar".to_owned(), format!("{}/jtreg.jar", job.build.jtreg)];
     let start = (!variables.is_empty()).then(|| "env".to_owned()).into_iter().chain(variables).chain([java]);
     let start =
