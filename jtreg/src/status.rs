@@ -88,7 +88,12 @@ impl Status {
                 Self::new(Verdict::Passed, "Execution successful")
             }
             (Verdict::Passed, false) => status,
-            (Verdict::Passed, true) => Self::new(Verdict::Failed, "Execution passed unexpectedly"),
+            (Verdict::Passed, true) if exit.status_line.is_none() => {
+                Self::new(Verdict::Failed, "Execution passed unexpectedly")
+            }
+            (Verdict::Passed, true) => {
+                Self::new(Verdict::Failed, &format!("Execution passed unexpectedly: {}", status.reason))
+            }
             (_, true) => Self::new(Verdict::Passed, "Execution failed as expected"),
             (_, false) => Self::new(Verdict::Failed, &format!("Execution failed: {}", status.reason)),
         }
@@ -165,7 +170,7 @@ mod tests {
     #[test]
     fn fail_swaps_verdicts_but_not_unexpected_exits() {
         assert_eq!(check(97, Some("STATUS:Failed.boom"), true), "Passed. Execution failed as expected");
-        assert_eq!(check(95, Some("STATUS:Passed."), true), "Failed. Execution passed unexpectedly");
+        assert_eq!(check(95, Some("STATUS:Passed."), true), "Failed. Execution passed unexpectedly:");
         assert_eq!(check(1, None, true), "Failed. Unexpected exit from test [exit code: 1]");
     }
 
