@@ -118,12 +118,18 @@ fn a_second_terminal_shares_the_farm_and_outlasts_the_first() {
 #[test]
 fn a_short_campaign_need_not_wait_for_a_long_jtreg_process() {
     let lab = Lab::new();
-    (0..12).for_each(|index| lab.test(&format!("long/Test{index}"), "", "turn(); Thread.sleep(300);"));
-    lab.test("Short", "", "");
-    let long = lab.spawn("run --json -agentvm suite/long");
+    let slow_until_short_has_run =
+        r#"turn(); if (!Files.exists(NOTES.resolve("started"))) Thread.sleep(3000);"#;
+    (0..20).for_each(|index| lab.test(&format!("long/Test{index}"), "", slow_until_short_has_run));
+    lab.test(
+        "Short",
+        "",
+        r#"Files.writeString(NOTES.resolve("started"), "" + NOTES.toFile().list().length);"#,
+    );
+    let long = lab.spawn("run --json --slots 2 -agentvm suite/long");
     wait_until(|| !lab.notes("Test").is_empty());
     assert_eq!(lab.jtfarm("run suite/Short.java").code, 0);
-    assert_eq!(lab.json("list")[1]["state"], "running");
+    assert!(lab.notes("started")[0].parse::<u32>().unwrap() < 20, "it waited for all of them");
     assert!(cells(&long.finish().json()).iter().all(|cell| counts(cell) == "1 passed"));
 }
 
