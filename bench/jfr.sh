@@ -14,10 +14,10 @@ jdk_bin=${JAVA_HOME:+$JAVA_HOME/bin/}
 rounds=7
 
 mkdir -p "$work"
-cargo build --quiet --release --manifest-path "$root/jfr/Cargo.toml" --target-dir "$target" --example read
+cargo build --quiet --release --manifest-path "$root/Cargo.toml"
 "${jdk_bin}javac" -d "$work" "$root/bench/jfr/JfrBench.java"
 jdk=("${jdk_bin}java" -cp "$work" JfrBench)
-ours=("$target/release/examples/read" check)
+ours=("$target/release/jtfarm" jfr check)
 
 if (($# == 0)); then
     [[ -s $work/large.jfr ]] || "${jdk[@]}" write "$work/large.jfr" 4400000
@@ -40,7 +40,7 @@ median() {
 for file in "$@"; do
     # These runs also bring the file into the page cache.
     expected=$(command time -f %M -o "$work/jdk.memory" "${jdk[@]}" read "$file")
-    found=$(command time -f %M -o "$work/ours.memory" "${ours[@]}" "$file" | awk 'NR == 1 { print $1 }')
+    found=$(command time -f %M -o "$work/ours.memory" "${ours[@]}" "$file" | sed -n '1s/.*: \([0-9]*\) event.*/\1/p')
     if [[ $found != "$expected" ]]; then
         echo "$file: jtfarm counts $found events and the JDK $expected" >&2
         exit 1
