@@ -16,6 +16,7 @@ mod report;
 mod rule;
 mod state;
 pub mod stats;
+mod strategy_state;
 pub mod text;
 mod worker;
 
@@ -32,4 +33,5 @@ pub use plan::*;
 pub use report::*;
 pub use rule::*;
 pub use state::*;
+pub use strategy_state::*;
 pub use worker::*;

@@ -7,8 +7,8 @@ use rangemap::RangeSet;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Campaign, CampaignId, CellId, Execution, LeaseId, NotRun, Plan, Prefix, Run, RunRecord, Tally,
-    TallyByWay, Way, WorkerRecord,
+    Campaign, CampaignId, CellId, Execution, LeaseId, NotRun, Plan, Prefix, Run, RunRecord, StrategyState,
+    Tally, TallyByWay, Way, WorkerRecord,
 };
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -82,7 +82,7 @@ pub struct SavedCampaign {
     pub plan: Plan,
     pub cells: BTreeMap<CellId, CellState>,
     /// What its strategy remembers.
-    pub strategy: Option<String>,
+    pub strategy: Option<StrategyState>,
 }
 
 /// All that a scheduler needs to go on where another stopped.
@@ -100,7 +100,7 @@ pub struct Saved {
 pub enum Change {
     Campaign(Box<Campaign>),
     Plan(CampaignId, Plan),
-    Strategy(CampaignId, String),
+    Strategy(CampaignId, StrategyState),
     Cell(CampaignId, CellId, CellState),
     Result(RunResult),
     Lease(LeaseRecord),

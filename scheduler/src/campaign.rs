@@ -44,7 +44,7 @@ pub struct LiveCampaign {
     /// Something has happened that the strategy has not seen.
     pub has_news: bool,
     /// The strategy's, if that has yet to be saved.
-    pub memory: Option<String>,
+    pub memory: Option<jtfarm_model::StrategyState>,
     has_new_cells: bool,
     /// The runs that are out.
     leased: u64,

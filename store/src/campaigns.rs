@@ -9,7 +9,7 @@ use uuid::Uuid;
 use crate::database::{Writes, pack, unpack};
 use crate::journal::Page;
 use crate::keys::{Key, Table};
-use crate::{Result, Store, StoreError, Stored, lock};
+use crate::{Result, Store, StoreError, Stored, lock, strategies};
 
 const CACHED_PLANS: usize = 4;
 
@@ -31,7 +31,9 @@ impl Store {
                     writes.put(Table::Plan.of(id), &plan);
                     plans.push((id, Arc::new(plan)));
                 }
-                Change::Strategy(id, memory) => writes.put(Table::Strategy.of(id), &memory),
+                Change::Strategy(id, state) => {
+                    writes.put_bytes(Table::Strategy.of(id), strategies::encode(&state))
+                }
                 Change::Cell(id, cell, state) => {
                     page.news.entry(id).or_default().cells.push((cell, pack(&state).into()))
                 }
@@ -145,7 +147,12 @@ impl Store {
             campaign: self.campaign(id)?,
             plan: Plan::clone(&*self.plan(id)?),
             cells: self.cells(id).collect::<Result<_>>()?,
-            strategy: self.database.get(&Table::Strategy.of(id))?,
+            strategy: self
+                .database
+                .get_bytes(&Table::Strategy.of(id))?
+                .as_deref()
+                .map(strategies::decode)
+                .transpose()?,
         })
     }
 

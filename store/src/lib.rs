@@ -17,6 +17,7 @@ mod reports;
 mod results;
 mod retention;
 mod rules;
+mod strategies;
 mod tokens;
 mod volumes;
 

@@ -1,5 +1,6 @@
 //! The command line.
 
+mod doctor;
 mod farm;
 mod questions;
 mod run;
@@ -12,6 +13,7 @@ use clap::{Args, CommandFactory, Parser, Subcommand};
 use jtfarm_model::Format;
 use strum::VariantArray;
 
+pub use self::doctor::DoctorArguments;
 pub use self::farm::*;
 pub use self::questions::*;
 pub use self::run::*;
@@ -178,14 +180,7 @@ pub enum Command {
     /// Make a farm of a backup, in a directory that is new or empty
     Restore { file: PathBuf, directory: PathBuf },
     /// Check this machine, and say what to mend
-    Doctor {
-        /// The JDK to check [default: the one that `run` would use]
-        #[arg(long, value_name = "PATH")]
-        jdk: Option<PathBuf>,
-        /// Check it as a worker, which needs a coordinator but no JDK or jtreg
-        #[arg(long, conflicts_with = "jdk")]
-        worker: bool,
-    },
+    Doctor(DoctorArguments),
     /// Print completions for a shell
     Completions { shell: clap_complete::Shell },
     /// Print the man page

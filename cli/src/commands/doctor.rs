@@ -14,7 +14,7 @@ use jtfarm_worker::machine;
 use rustix::process::{Resource, getrlimit};
 use serde::Serialize;
 
-use crate::arguments::Common;
+use crate::arguments::{Common, DoctorArguments};
 use crate::farm::Farm;
 use crate::{Exit, view};
 
@@ -141,7 +141,8 @@ async fn coordinator(common: &Common, is_worker: bool) -> Result<String> {
 }
 
 /// A worker needs neither a JDK nor jtreg, since campaigns bring theirs.
-pub async fn execute(home: Option<&Path>, is_worker: bool, common: &Common) -> Result<Exit> {
+pub async fn execute(arguments: &DoctorArguments, common: &Common) -> Result<Exit> {
+    let (home, is_worker) = (arguments.jdk.as_deref(), arguments.worker);
     let mut found = vec![
         ("machine", capacity()),
         ("limits", limits()),

@@ -78,7 +78,7 @@ pub async fn execute(Arguments { command, common }: Arguments) -> Result<Exit> {
         Command::Dashboard { port } => dashboard::serve(&farm().await?, port, json).await?,
         Command::Backup { file } => return backup::backup(&farm().await?, &file, json).await,
         Command::Restore { file, directory } => return backup::restore(&file, &directory).await,
-        Command::Doctor { jdk, worker } => return doctor::execute(jdk.as_deref(), worker, &common).await,
+        Command::Doctor(arguments) => return doctor::execute(&arguments, &common).await,
         Command::Completions { shell } => manual::completions(shell)?,
         Command::Man => manual::man()?,
         Command::Artifacts { of, name, output } => {

@@ -237,13 +237,7 @@ impl Campaigns for Coordinator {
 
     async fn get_artifact(&self, request: Request<v1::ArtifactReference>) -> Reply<Self::GetArtifactStream> {
         let (_, reference) = Caller::admit(request, &[Role::Viewer])?;
-        let (campaign, digest) = (from_wire(reference.campaign)?, from_wire(reference.digest)?);
-        self.streaming(move |coordinator, sink| {
-            sink.write(
-                |data| v1::ArtifactData { data },
-                |out| coordinator.store.read_artifact(campaign, digest, u64::MAX, out),
-            )
-        })
+        self.send_artifact(reference)
     }
 }
 

@@ -1,5 +1,6 @@
 //! The gRPC services. Each call first says which roles may make it.
 
+mod artifacts;
 mod bundles;
 mod campaigns;
 mod farm;

@@ -8,7 +8,7 @@ use jtfarm_model::*;
 pub struct Disk {
     campaigns: BTreeMap<CampaignId, Campaign>,
     plans: BTreeMap<CampaignId, Plan>,
-    strategies: BTreeMap<CampaignId, String>,
+    strategies: BTreeMap<CampaignId, StrategyState>,
     cells: BTreeMap<CampaignId, BTreeMap<CellId, CellState>>,
     leases: BTreeMap<LeaseId, LeaseRecord>,
     workers: BTreeMap<String, WorkerRecord>,

@@ -1,6 +1,6 @@
 //! Pairs each type of the model with the message of the same name.
 
-use jtfarm_model::stats::{IntervalMethod, Rate, Ratio, Sample};
+use jtfarm_model::stats::{IntervalMethod, Rate};
 use jtfarm_model::*;
 
 use crate::v1;
@@ -65,15 +65,13 @@ macro_rules! choices {
     )*};
 }
 
+mod answers;
+
 choices! {
-    Question in question { Compare, Bisect, Hunt, Minimize }
-    Answer in answer { Comparison, Bisection, Hunt, Minimize }
     Order in order { Lease, Recall, Acknowledge }
 }
 
 enumerations! {
-    Verdict { Undecided, AFailsMore, BFailsMore, NoDifference }
-    Stage { Searching, Shrinking, Measuring, Done }
     Side { Below, Above }
     Format { Text, Json, Junit, Csv, Html, Markdown, ProblemList }
     Conclusion { Inconclusive, Good, Failures }
@@ -99,10 +97,6 @@ enumerations! {
 messages! {
     Submission { settings, plan }
     Plan { builds, suites, setups, mounts, question, rules }
-    Compare { margin }
-    Bisect { rate }
-    Hunt { candidates }
-    Candidate { group, variation }
     Variation { flags, conditions }
     Conditions { cpus, load, oversubscribe, idle }
     Build { name, platform, debug_level, jdk, version, jtreg, stamp }
@@ -116,13 +110,6 @@ messages! {
     Settings { name, stop, aim, tolerates_known, rechecks, no_replay, priority, slots, workers, labels, wait_for_workers, tethered }
     StopRule { runs, duration, max_failures, budget, until_below }
 
-    Comparison { verdict, margin, a, b, ratio, signatures }
-    SignatureComparison { signature, a, b, verdict }
-    Sample { failures, trials }
-    Ratio { estimate, low, high }
-    Bisection { probabilities, samples, first_bad, is_final }
-    Search { stage, reproducer, side_effects }
-    Reproducer { run, signature, variation, fresh, control_cell, control }
 
     Campaign { id, user, submitted, settings, subject, state, extended, elapsed, progress, answer }
     Progress { cells, tally, remaining, leases, notices }

@@ -1,0 +1,1 @@
+//! Damaged stores, backups and files.

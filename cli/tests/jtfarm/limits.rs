@@ -1,0 +1,1 @@
+//! Tests that take all memory, processes or disk.

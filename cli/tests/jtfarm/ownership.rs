@@ -1,0 +1,1 @@
+//! Whose campaign a name means, and which farm is asked.

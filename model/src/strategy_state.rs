@@ -1,0 +1,3 @@
+//! What a strategy needs in order to go on after a restart.
+
+pub type StrategyState = String;

@@ -1,0 +1,31 @@
+//! The questions that a campaign can ask, and their answers.
+
+use jtfarm_model::stats::{Ratio, Sample};
+use jtfarm_model::*;
+
+use crate::v1;
+use crate::wire::{Malformed, Wire};
+
+choices! {
+    Question in question { Compare, Bisect, Hunt, Minimize }
+    Answer in answer { Comparison, Bisection, Hunt, Minimize }
+}
+
+enumerations! {
+    Verdict { Undecided, AFailsMore, BFailsMore, NoDifference }
+    Stage { Searching, Shrinking, Measuring, Done }
+}
+
+messages! {
+    Compare { margin }
+    Bisect { rate }
+    Hunt { candidates }
+    Candidate { group, variation }
+    Comparison { verdict, margin, a, b, ratio, signatures }
+    SignatureComparison { signature, a, b, verdict }
+    Sample { failures, trials }
+    Ratio { estimate, low, high }
+    Bisection { probabilities, samples, first_bad, is_final }
+    Search { stage, reproducer, side_effects }
+    Reproducer { run, signature, variation, fresh, control_cell, control }
+}
