@@ -1,7 +1,7 @@
 //! Files kept from runs: receiving them, filing them in volumes, and reading them.
 
 use std::fs::{self, File};
-use std::io::{self, BufReader, Read, Write};
+use std::io::{self, BufReader, Read, Seek, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::SystemTime;
@@ -20,6 +20,8 @@ use crate::{Result, Store, StoreError, lock};
 const VOLUME_BYTES: u64 = 256 << 20;
 /// A recording up to this size is compressed against another of its cell, in memory.
 const DELTA_BYTES: u64 = 8 << 20;
+/// A decoded delta that is larger waits for its reader in a temporary file.
+const DELTA_MEMORY_BYTES: usize = 256 << 10;
 const LEVEL: i32 = 3;
 const DELTA_LEVEL: i32 = 12;
 
@@ -29,6 +31,15 @@ pub enum Upload {
     Done,
     /// Go on from this offset.
     From(u64),
+}
+
+/// The content of a stored file. It holds no lock between reads, and at most zstd's window of 2 MiB.
+pub struct ArtifactReader(Box<dyn Read + Send>);
+
+impl Read for ArtifactReader {
+    fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
+        self.0.read(into)
+    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -228,18 +239,25 @@ impl Store {
         limit: u64,
         into: &mut impl Write,
     ) -> Result<()> {
+        io::copy(&mut self.artifact_reader(campaign, digest)?.take(limit), into)?;
+        Ok(())
+    }
+
+    pub fn artifact_reader(&self, campaign: CampaignId, digest: Digest) -> Result<ArtifactReader> {
         let place = self
             .place(campaign, digest)?
             .map_err(|why| StoreError::NotFound(format!("such artifact: {why}")))?;
         let volume = self.volumes.get(VolumeId { campaign, number: place.volume })?;
-        let prefix = place
-            .base
-            .map(|base| zstd::decode_all(Slices::new(volume.clone(), base)))
-            .transpose()?
-            .unwrap_or_default();
-        let decoder = zstd::Decoder::with_ref_prefix(BufReader::new(Slices::new(volume, digest)), &prefix)?;
-        io::copy(&mut decoder.single_frame().take(limit), into)?;
-        Ok(())
+        let slices = BufReader::new(Slices::new(volume.clone(), digest));
+        let Some(base) = place.base else {
+            return Ok(ArtifactReader(Box::new(zstd::Decoder::with_buffer(slices)?.single_frame())));
+        };
+        // Decoding a delta takes its whole base in memory, which a slow reader must not hold on to.
+        let prefix = zstd::decode_all(Slices::new(volume, base))?;
+        let mut file = tempfile::spooled_tempfile_in(DELTA_MEMORY_BYTES, &self.volumes.directory);
+        io::copy(&mut zstd::Decoder::with_ref_prefix(slices, &prefix)?.single_frame(), &mut file)?;
+        file.rewind()?;
+        Ok(ArtifactReader(Box::new(file)))
     }
 
     /// Where a file is, or why it is nowhere.

@@ -27,7 +27,7 @@ use std::sync::{Arc, Mutex, MutexGuard, RwLock};
 
 use jtfarm_model::{CampaignId, Plan};
 
-pub use artifacts::Upload;
+pub use artifacts::{ArtifactReader, Upload};
 pub use backup::Import;
 pub use results::Stored;
 pub use retention::Retention;
