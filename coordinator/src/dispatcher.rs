@@ -1,11 +1,11 @@
 //! The thread that owns the scheduler. It takes all waiting events, commits once, and then speaks.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::time::{Duration, Instant, SystemTime};
 
-use jtfarm_model::{Campaign, CampaignId, Change, Failure, Order};
+use jtfarm_model::{Campaign, CampaignId, CellState, Change, Failure, Order};
 use jtfarm_proto::{Wire, v1};
 use jtfarm_scheduler::{Now, Scheduler, TICK};
 use jtfarm_store::{Store, StoreError, Stored};
@@ -50,7 +50,8 @@ pub struct Session {
 
 pub struct Update {
     pub campaign: Campaign,
-    pub failures: Vec<Failure>,
+    /// Each with whether it is counted.
+    pub failures: Vec<(Failure, bool)>,
 }
 
 impl Dispatcher {
@@ -124,7 +125,11 @@ impl Desk {
         let mut updates: HashMap<CampaignId, Update> = HashMap::new();
         self.watchers.retain(|_, watchers| watchers.receiver_count() > 0);
         let mut ended = Vec::new();
+        let mut replays_set_aside = HashSet::new();
         for change in &output.changes {
+            if let Change::Cell(campaign, cell, CellState { replay_distrusted: true, .. }) = change {
+                replays_set_aside.insert((*campaign, *cell));
+            }
             let Change::Campaign(campaign) = change else { continue };
             if self.watchers.contains_key(&campaign.id) {
                 updates.insert(campaign.id, Update { campaign: (**campaign).clone(), failures: Vec::new() });
@@ -144,7 +149,8 @@ impl Desk {
             if let Some(update) =
                 updates.get_mut(campaign).filter(|_| !failure.evidence.signatures.is_empty())
             {
-                update.failures.push(failure);
+                let counted = failure.is_counted(replays_set_aside.contains(&(*campaign, failure.run.cell)));
+                update.failures.push((failure, counted));
             }
         }
         for (webhook, campaign) in self.webhook.iter().cycle().zip(ended) {

@@ -112,7 +112,7 @@ mod tests {
 
     #[test]
     fn conditions_reach_the_command_and_leave_its_exit_status() {
-        let conditions = Conditions { cpus: 1, load: 1, oversubscribe: 2, idle: false };
+        let conditions = Conditions { cpus: 1, load: 1, oversubscribe: 2, ..Conditions::default() };
         let command =
             under(conditions, "sh -c 'grep Cpus_allowed_list /proc/self/status; exit 7'".to_owned());
         let output = std::process::Command::new("sh").args(["-c", &command]).output().unwrap();

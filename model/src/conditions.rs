@@ -20,6 +20,13 @@ pub struct Conditions {
     pub oversubscribe: u32,
     /// Nothing else runs on the worker.
     pub idle: bool,
+    /// The memory that the JVM sizes its heap for. Once the JDK is known it becomes a flag.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub memory_mib: u32,
+}
+
+fn is_zero(number: &u32) -> bool {
+    *number == 0
 }
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -54,7 +61,7 @@ impl Conditions {
     /// Each condition that is set, by itself.
     pub fn each(self) -> impl Iterator<Item = Self> {
         let none = Self::default();
-        let Self { cpus, load, oversubscribe, idle } = self;
+        let Self { cpus, load, oversubscribe, idle, .. } = self;
         [Self { cpus, ..none }, Self { load, ..none }, Self { oversubscribe, ..none }, Self { idle, ..none }]
             .into_iter()
             .filter(move |one| *one != none)
@@ -68,6 +75,7 @@ impl Conditions {
             cpus: either(self.cpus, other.cpus),
             load: either(calm.load, other.load),
             oversubscribe: either(calm.oversubscribe, other.oversubscribe),
+            memory_mib: either(self.memory_mib, other.memory_mib),
             idle: other.idle || self.idle && other.load + other.oversubscribe == 0,
         }
     }

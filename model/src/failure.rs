@@ -165,3 +165,9 @@ pub struct Failure {
     pub superseded: bool,
     pub evidence: Evidence,
 }
+
+impl Failure {
+    pub fn is_counted(&self, replays_set_aside: bool) -> bool {
+        !self.superseded && self.outcome.is_counted(self.way, replays_set_aside)
+    }
+}

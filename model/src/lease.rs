@@ -64,6 +64,8 @@ pub struct LeasedCell {
     pub no_replay: bool,
     /// Nothing else may run on the worker meanwhile.
     pub alone: bool,
+    /// No second copy of its test may run on the machine meanwhile.
+    pub one_copy_at_a_time: bool,
 }
 
 /// What became of one leased run. A worker repeats it until it is acknowledged.
@@ -83,6 +85,21 @@ pub enum Ending {
     NotRun(NotRun),
     /// It was recalled, and goes back into the queue.
     Returned,
+    /// It goes back into the queue for other workers.
+    WorkerFault(WorkerFault),
+}
+
+/// Why one worker cannot run a job that another might. It says nothing of the job's cells.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+#[error("{detail}")]
+pub struct WorkerFault {
+    pub detail: String,
+}
+
+impl WorkerFault {
+    pub fn new(detail: impl Into<String>) -> Self {
+        Self { detail: detail.into() }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

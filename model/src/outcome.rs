@@ -1,10 +1,10 @@
 //! How a run ended, and counts of that.
 
 use std::iter::Sum;
-use std::ops::AddAssign;
+use std::ops::{AddAssign, Index, IndexMut};
 
 use serde::{Deserialize, Serialize};
-use strum::Display;
+use strum::{Display, VariantArray};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, Display)]
 #[serde(rename_all = "snake_case")]
@@ -19,21 +19,37 @@ pub enum Outcome {
     /// The machine was at fault. Another run takes this one's place.
     #[strum(serialize = "host fault")]
     HostFault,
+    /// It failed only because a second copy of the test ran beside it, which jtreg would not have
+    /// allowed. Another run takes this one's place.
+    Collision,
 }
 
 impl Outcome {
     pub fn is_failure(self) -> bool {
         matches!(self, Self::Failed | Self::Crashed | Self::TimedOut)
     }
+
+    /// Whether a run with this outcome is one of the runs that were asked for. This is the one place
+    /// that says so.
+    pub fn is_counted(self, way: Way, replays_set_aside: bool) -> bool {
+        !matches!(self, Self::HostFault | Self::Collision) && way.is_trusted(replays_set_aside)
+    }
 }
 
 /// How a run was executed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, Display)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, Display, VariantArray)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum Way {
     Jtreg,
     Replay,
+}
+
+impl Way {
+    /// jtreg's own runs always are. The others are not, once they have been found to differ from those.
+    pub fn is_trusted(self, replays_set_aside: bool) -> bool {
+        self == Self::Jtreg || !replays_set_aside
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -44,6 +60,8 @@ pub struct Tally {
     pub timed_out: u64,
     pub skipped: u64,
     pub host_faults: u64,
+    #[serde(default)]
+    pub collisions: u64,
 }
 
 impl Tally {
@@ -55,6 +73,7 @@ impl Tally {
             Outcome::TimedOut => &mut self.timed_out,
             Outcome::Skipped => &mut self.skipped,
             Outcome::HostFault => &mut self.host_faults,
+            Outcome::Collision => &mut self.collisions,
         } += 1;
     }
 
@@ -71,6 +90,11 @@ impl Tally {
     pub fn runs(&self) -> u64 {
         self.trials() + self.skipped
     }
+
+    /// Those, and the runs that others had to make up for.
+    pub fn attempts(&self) -> u64 {
+        self.runs() + self.host_faults + self.collisions
+    }
 }
 
 impl AddAssign for Tally {
@@ -81,6 +105,7 @@ impl AddAssign for Tally {
         self.timed_out += other.timed_out;
         self.skipped += other.skipped;
         self.host_faults += other.host_faults;
+        self.collisions += other.collisions;
     }
 }
 
@@ -92,24 +117,40 @@ impl Sum for Tally {
     }
 }
 
-/// Counts, kept apart by how the runs were executed.
+/// A count for each way of executing a run.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct TallyByWay {
-    pub jtreg: Tally,
-    pub replay: Tally,
-}
+pub struct ByWay<T>([T; Way::VARIANTS.len()]);
 
-impl TallyByWay {
-    pub fn count(&mut self, way: Way, outcome: Outcome) {
-        match way {
-            Way::Jtreg => self.jtreg.count(outcome),
-            Way::Replay => self.replay.count(outcome),
-        }
+pub type TallyByWay = ByWay<Tally>;
+pub type CountByWay = ByWay<u64>;
+
+impl<T: Copy + Sum> ByWay<T> {
+    pub fn iter(&self) -> impl Iterator<Item = (Way, T)> {
+        Way::VARIANTS.iter().copied().zip(self.0)
     }
 
-    /// The runs that count. Replayed ones do not, once they have been found to differ from jtreg's.
-    pub fn counted(&self, replay_distrusted: bool) -> Tally {
-        if replay_distrusted { self.jtreg } else { [self.jtreg, self.replay].into_iter().sum() }
+    /// The sum over the ways that are trusted.
+    pub fn counted(&self, replays_set_aside: bool) -> T {
+        self.iter().filter(|(way, _)| way.is_trusted(replays_set_aside)).map(|(_, count)| count).sum()
+    }
+
+    /// The sum over all ways but jtreg's own.
+    pub fn replayed(&self) -> T {
+        self.iter().filter(|(way, _)| *way != Way::Jtreg).map(|(_, count)| count).sum()
+    }
+}
+
+impl<T> Index<Way> for ByWay<T> {
+    type Output = T;
+
+    fn index(&self, way: Way) -> &T {
+        &self.0[way as usize]
+    }
+}
+
+impl<T> IndexMut<Way> for ByWay<T> {
+    fn index_mut(&mut self, way: Way) -> &mut T {
+        &mut self.0[way as usize]
     }
 }
 
@@ -118,11 +159,14 @@ impl TallyByWay {
 pub struct NotRun {
     pub kind: NotRunKind,
     pub detail: String,
+    /// The flags that the JVM rejects or ignores, where it has shown which they are.
+    #[serde(default)]
+    pub unusable_flags: Vec<String>,
 }
 
 impl NotRun {
     pub fn new(kind: NotRunKind, detail: impl Into<String>) -> Self {
-        Self { kind, detail: detail.into() }
+        Self { kind, detail: detail.into(), unusable_flags: Vec::new() }
     }
 }
 

@@ -91,6 +91,8 @@ pub struct CellReport {
     pub not_replayable: Option<String>,
     /// Replayed runs that were taken out of the counts because jtreg's came out differently.
     pub set_aside: Option<Tally>,
+    /// How it fails beside a second copy of its test, if it does.
+    pub collision: Option<String>,
     pub not_run: Option<NotRun>,
     /// `None` if no run passed or failed.
     pub rate: Option<Rate>,
@@ -141,7 +143,7 @@ pub struct FailureReport {
     pub label: CellLabel,
     #[serde(flatten)]
     pub failure: crate::Failure,
-    /// False if it is superseded, a host fault, or a replayed run that was set aside.
+    /// False if it is superseded, a host fault, a collision, or a replayed run that was set aside.
     pub counted: bool,
 }
 

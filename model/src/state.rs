@@ -7,8 +7,8 @@ use rangemap::RangeSet;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Campaign, CampaignId, CellId, Execution, LeaseId, NotRun, Plan, Prefix, Run, RunRecord, StrategyState,
-    Tally, TallyByWay, Way, WorkerRecord,
+    Campaign, CampaignId, CellId, CountByWay, Execution, LeaseId, NotRun, Plan, Prefix, Run, RunRecord,
+    StrategyState, Tally, TallyByWay, WorkerRecord,
 };
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -25,9 +25,10 @@ pub struct CellState {
     pub replay_distrusted: bool,
     pub not_replayable: Option<String>,
     pub not_run: Option<NotRun>,
-    /// The kinds of machine on which it does not run.
+    /// The kinds of machine, and the single workers, on which it does not run.
     pub refused_by: BTreeMap<String, NotRun>,
-    pub host_faults_in_a_row: u32,
+    /// How it fails beside a second copy of its test. From then on a machine runs one copy at a time.
+    pub collision: Option<String>,
     /// How many workers have died while running it, since it last completed.
     pub strikes: u32,
     /// Only where outcomes decide how many runs there are.
@@ -41,27 +42,7 @@ impl CellState {
 
     /// The ordinals that have been used, whether or not their runs count.
     pub fn used(&self) -> u64 {
-        let all = self.tally.counted(false);
-        all.runs() + all.host_faults
-    }
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct CountByWay {
-    pub jtreg: u64,
-    pub replay: u64,
-}
-
-impl CountByWay {
-    pub fn count(&mut self, way: Way) {
-        match way {
-            Way::Jtreg => self.jtreg += 1,
-            Way::Replay => self.replay += 1,
-        }
-    }
-
-    pub fn counted(self, replay_distrusted: bool) -> u64 {
-        self.jtreg + if replay_distrusted { 0 } else { self.replay }
+        self.tally.counted(false).attempts()
     }
 }
 

@@ -89,16 +89,30 @@ pub enum Admission {
     Quarantined,
 }
 
+/// What operators see of a worker.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Display, VariantArray, strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
+pub enum WorkerState {
+    Active,
+    Away,
+    Paused,
+    /// It could not run the last work that it was given, and other workers get that work.
+    SetAside,
+    Draining,
+    Drained,
+    Quarantined,
+}
+
 impl Admission {
-    /// One of [`WorkerStatus::STATES`].
-    pub fn state(self, connected: bool, paused: bool, leased_runs: u32) -> &'static str {
+    pub fn state(self, connected: bool, paused: bool, has_fault: bool, leased_runs: u32) -> WorkerState {
         match self {
-            Self::Active if !connected => "away",
-            Self::Active if paused => "paused",
-            Self::Active => "active",
-            Self::Draining if leased_runs == 0 => "drained",
-            Self::Draining => "draining",
-            Self::Quarantined => "quarantined",
+            Self::Active if !connected => WorkerState::Away,
+            Self::Active if paused => WorkerState::Paused,
+            Self::Active if has_fault => WorkerState::SetAside,
+            Self::Active => WorkerState::Active,
+            Self::Draining if leased_runs == 0 => WorkerState::Drained,
+            Self::Draining => WorkerState::Draining,
+            Self::Quarantined => WorkerState::Quarantined,
         }
     }
 }
@@ -119,22 +133,28 @@ pub struct WorkerStatus {
     pub record: WorkerRecord,
     pub connected: bool,
     pub paused: Option<String>,
+    /// Why it could not run the last work that it was given.
+    pub fault: Option<String>,
     pub leased_runs: u32,
     /// Its runs since the coordinator started.
     pub tally: Tally,
 }
 
 impl WorkerStatus {
-    pub const STATES: [&str; 6] = ["active", "away", "paused", "draining", "drained", "quarantined"];
-
-    pub fn state(&self) -> &'static str {
-        self.record.admission.state(self.connected, self.paused.is_some(), self.leased_runs)
+    pub fn state(&self) -> WorkerState {
+        self.record.admission.state(
+            self.connected,
+            self.paused.is_some(),
+            self.fault.is_some(),
+            self.leased_runs,
+        )
     }
 
     /// Why it is not active, if that is known.
     pub fn why(&self) -> &str {
         self.paused
             .as_deref()
+            .or(self.fault.as_deref())
             .filter(|_| self.connected && self.record.reason.is_empty())
             .unwrap_or(&self.record.reason)
     }

@@ -105,3 +105,13 @@ pub fn setup_in_full(setup: &SetupLabel) -> String {
 pub fn reason(not_run: &NotRun) -> String {
     format!("{}: {}", not_run.kind.to_string().replace('_', " "), not_run.detail)
 }
+
+/// What became of a cell whose test fails beside a second copy of itself.
+pub fn collision(cell: &jtfarm_model::CellReport) -> Option<String> {
+    Some(format!(
+        "{} failed only because a second copy of the test ran at the same time, and {} set aside and done again ({})",
+        jtfarm_model::text::counted(cell.tally.collisions, "run"),
+        if cell.tally.collisions == 1 { "was" } else { "were" },
+        cell.collision.as_ref()?,
+    ))
+}

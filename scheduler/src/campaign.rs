@@ -419,5 +419,6 @@ fn replaced(total: Tally, old: Tally, new: Tally) -> Tally {
         timed_out: total.timed_out + new.timed_out - old.timed_out,
         skipped: total.skipped + new.skipped - old.skipped,
         host_faults: total.host_faults + new.host_faults - old.host_faults,
+        collisions: total.collisions + new.collisions - old.collisions,
     }
 }

@@ -10,7 +10,6 @@ use crate::strategy::Trial;
 
 /// A cell that has skipped or missed its test this often, and done nothing else, will answer no question.
 const VOID_LIMIT: u64 = 5;
-const HOST_FAULT_LIMIT: u32 = 10;
 /// From here on a cell runs alone, so that no other is blamed with it.
 pub const STRIKES_TO_ISOLATE: u32 = 2;
 const STRIKE_LIMIT: u32 = 6;
@@ -21,10 +20,8 @@ const DISTRUST_ERROR: f64 = 0.01;
 pub fn count(state: &mut CellState, ordinal: u32, execution: &Execution, aimed: bool, cells: u32) {
     let Execution { outcome, way, .. } = *execution;
     state.done.insert(ordinal..ordinal + 1);
-    state.tally.count(way, outcome);
-    if aimed {
-        state.aimed.count(way);
-    }
+    state.tally[way].count(outcome);
+    state.aimed[way] += u64::from(aimed);
     let millis = execution.millis().max(1);
     state.total_millis += u64::from(millis);
     state.recent_millis = Some(state.recent_millis.map_or(millis, |recent| u32::midpoint(recent, millis)));
@@ -33,15 +30,12 @@ pub fn count(state: &mut CellState, ordinal: u32, execution: &Execution, aimed: 
         state.not_replayable.clone_from(&execution.not_replayable);
     }
 
-    state.host_faults_in_a_row =
-        if outcome == Outcome::HostFault { state.host_faults_in_a_row + 1 } else { 0 };
-    if state.host_faults_in_a_row >= HOST_FAULT_LIMIT {
-        let cause = execution.cause();
-        let detail = format!("{HOST_FAULT_LIMIT} host faults in a row, the last: {cause}");
-        state.not_run = Some(NotRun::new(NotRunKind::HostFaults, detail));
+    if outcome == Outcome::Collision && state.collision.is_none() {
+        state.collision = Some(execution.evidence.as_ref().map(|it| it.status.clone()).unwrap_or_default());
     }
 
-    let evidence = || log_evidence_of_difference(state.tally.jtreg.into(), state.tally.replay.into());
+    let evidence =
+        || log_evidence_of_difference(state.tally[Way::Jtreg].into(), state.tally.replayed().into());
     if !state.replay_distrusted
         && state.counted().failures() > 0
         && evidence() > (f64::from(cells) / DISTRUST_ERROR).ln()
@@ -65,8 +59,10 @@ pub fn queue_result(
     let cause = execution.signatures().first();
     let missed_test = !aimed && cause.is_some_and(Signature::precedes_test);
     let seen = match execution.outcome {
-        _ if (no_replay || state.replay_distrusted) && execution.way == Way::Replay => Some(Seen::Void),
-        Outcome::Skipped | Outcome::HostFault => Some(Seen::Void),
+        outcome if !outcome.is_counted(execution.way, no_replay || state.replay_distrusted) => {
+            Some(Seen::Void)
+        }
+        Outcome::Skipped => Some(Seen::Void),
         Outcome::Passed if !aimed => None,
         _ if missed_test => Some(Seen::Void),
         _ => Some(Seen::Failure(Symptom {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use jtfarm_model::Tally;
+use jtfarm_model::{Tally, WorkerState};
 
 use crate::Scheduler;
 
@@ -15,7 +15,7 @@ pub struct Census {
     pub busy_slots: u64,
     pub running_campaigns: u64,
     /// By state.
-    pub workers: BTreeMap<&'static str, u64>,
+    pub workers: BTreeMap<WorkerState, u64>,
     /// Since the scheduler started, as is the next.
     pub tally: Tally,
     pub lapsed_leases: u64,

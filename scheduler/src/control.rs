@@ -175,7 +175,7 @@ fn extend(live: &mut LiveCampaign, mut more: StopRule) {
     for cell in live.cell_ids() {
         if live.state(cell).not_run.as_ref().is_some_and(|reason| reason.kind.is_shortfall()) {
             live.update(cell, |state| {
-                (state.not_run, state.strikes, state.host_faults_in_a_row) = (None, 0, 0);
+                (state.not_run, state.strikes) = (None, 0);
                 state.refused_by.clear();
             });
         }

@@ -242,6 +242,7 @@ fn describe(live: &LiveCampaign, id: LeaseId, picked: &[(Run, Lent)]) -> Lease {
             test: plan.test(cell).clone(),
             no_replay: lent.no_replay,
             alone,
+            one_copy_at_a_time: live.state(run.cell).collision.is_some(),
         });
         jobs.entry(cell.setup).or_insert_with(|| Job::of(plan, plan.setup(cell)));
     }

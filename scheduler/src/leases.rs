@@ -100,7 +100,7 @@ impl Scheduler {
                     });
                     live.give_back(run);
                 }
-                Ending::Returned => live.give_back(run),
+                Ending::Returned | Ending::WorkerFault(_) => live.give_back(run),
             }
         }
         if let Ending::Ran(execution) = ending

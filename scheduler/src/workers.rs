@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use jtfarm_model::{
     Admission, CampaignId, CellId, Change, Execution, Heartbeat, LeaseId, Machine, Outcome, RunningCell,
-    Tally, WorkerRecord, WorkerStatus,
+    Tally, WorkerRecord, WorkerState, WorkerStatus,
 };
 
 use crate::{Now, Scheduler, cell};
@@ -39,6 +39,8 @@ pub struct Worker {
     lost: bool,
     last_heard: Now,
     pub paused: Option<String>,
+    /// Why it could not run the last work that it was given.
+    pub fault: Option<String>,
     running: Vec<RunningCell>,
     pub leases: BTreeSet<LeaseId>,
     pub shares: BTreeMap<CampaignId, Share>,
@@ -65,6 +67,7 @@ impl Worker {
             lost: false,
             last_heard: now,
             paused: None,
+            fault: None,
             running: Vec::new(),
             leases: BTreeSet::new(),
             shares: BTreeMap::new(),
@@ -82,8 +85,13 @@ impl Worker {
         self.connected && self.is_in_service() && self.paused.is_none()
     }
 
-    pub fn state(&self) -> &'static str {
-        self.record.admission.state(self.connected, self.paused.is_some(), self.leased_runs())
+    pub fn state(&self) -> WorkerState {
+        self.record.admission.state(
+            self.connected,
+            self.paused.is_some(),
+            self.fault.is_some(),
+            self.leased_runs(),
+        )
     }
 
     pub fn status(&self) -> WorkerStatus {
@@ -91,6 +99,7 @@ impl Worker {
             record: self.record.clone(),
             connected: self.connected,
             paused: self.paused.clone(),
+            fault: self.fault.clone(),
             leased_runs: self.leased_runs(),
             tally: self.tally,
         }

@@ -4,7 +4,7 @@ use std::time::{Duration, SystemTime};
 
 use itertools::Itertools;
 use jtfarm_model::{
-    Campaign, CampaignId, CellId, CellLabel, Failure, FailureReport, LeaseId, Outcome, Run, RunRecord, Way,
+    Campaign, CampaignId, CellId, CellLabel, Failure, FailureReport, LeaseId, Run, RunRecord,
 };
 
 use crate::keys::Table;
@@ -107,8 +107,7 @@ impl Store {
         for artifact in &mut failure.evidence.artifacts {
             self.note_if_dropped(failure.campaign, artifact)?;
         }
-        let set_aside = distrusted && failure.way == Way::Replay;
-        let counted = !failure.superseded && !set_aside && failure.outcome != Outcome::HostFault;
+        let counted = failure.is_counted(distrusted);
         Ok(FailureReport { label, failure, counted })
     }
 }

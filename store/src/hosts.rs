@@ -22,7 +22,7 @@ pub struct HostCounts {
 
 impl HostCounts {
     pub fn count_signatures<'a>(&mut self, ids: impl IntoIterator<Item = &'a String>, way: Way) {
-        ids.into_iter().for_each(|id| self.signatures.entry(id.clone()).or_default().count(way));
+        ids.into_iter().for_each(|id| self.signatures.entry(id.clone()).or_default()[way] += 1);
     }
 }
 
@@ -32,7 +32,7 @@ pub fn hosts_key(campaign: CampaignId, cell: CellId) -> Key {
 
 fn count(hosts: &mut Hosts, record: &RunRecord, signatures: &[String]) {
     let counts = hosts.entry(record.host.clone()).or_default();
-    counts.tally.count(record.way, record.outcome);
+    counts.tally[record.way].count(record.outcome);
     counts.count_signatures(signatures, record.way);
 }
 

@@ -97,10 +97,10 @@ impl Follower {
         }
         let id = update.campaign.id;
         let plan = self.coordinator.blocking(move |coordinator| Ok(coordinator.store.plan(id)?)).await?;
-        let describe = |failure: &jtfarm_model::Failure| {
+        let describe = |(failure, counted): &(jtfarm_model::Failure, bool)| {
             Some(FailureReport {
                 label: CellLabel::of(&plan, plan.cell(failure.run.cell)?),
-                counted: !failure.superseded && failure.outcome != jtfarm_model::Outcome::HostFault,
+                counted: *counted,
                 failure: failure.clone(),
             })
         };

@@ -3,7 +3,7 @@
 use axum::extract::State;
 use axum::http::header;
 use axum::response::IntoResponse;
-use jtfarm_model::{Platform, WorkerStatus};
+use jtfarm_model::{Platform, WorkerState};
 use jtfarm_scheduler::Census;
 use prometheus::{GaugeVec, IntCounterVec, Opts, Registry, TextEncoder};
 use strum::VariantArray;
@@ -54,7 +54,8 @@ fn encode(census: &Census, stored: [(&str, u64); 3], free: u64) -> prometheus::R
     )?;
     gauge("busy_slots", "Slots for which a worker holds a run.", None, &[("", census.busy_slots)])?;
     gauge("running_campaigns", "Campaigns that are running.", None, &[("", census.running_campaigns)])?;
-    let workers = WorkerStatus::STATES.map(|state| (state, census.workers.get(state).copied().unwrap_or(0)));
+    let count = |state: &WorkerState| (state.into(), census.workers.get(state).copied().unwrap_or(0));
+    let workers: Vec<_> = WorkerState::VARIANTS.iter().map(count).collect();
     gauge("workers", "Workers that the coordinator knows.", Some("state"), &workers)?;
     gauge("store_bytes", "The disk that the farm's data takes.", Some("part"), &stored)?;
     gauge("free_disk_bytes", "The space left for it.", None, &[("", free)])?;
@@ -64,7 +65,7 @@ fn encode(census: &Census, stored: [(&str, u64); 3], free: u64) -> prometheus::R
         &["outcome"],
     )?;
     let tally = census.tally;
-    let outcomes = ["passed", "failed", "crashed", "timed_out", "skipped", "host_fault"];
+    let outcomes = ["passed", "failed", "crashed", "timed_out", "skipped", "host_fault", "collision"];
     for (outcome, count) in outcomes.into_iter().zip([
         tally.passed,
         tally.failed,
@@ -72,6 +73,7 @@ fn encode(census: &Census, stored: [(&str, u64); 3], free: u64) -> prometheus::R
         tally.timed_out,
         tally.skipped,
         tally.host_faults,
+        tally.collisions,
     ]) {
         runs.with_label_values(&[outcome]).inc_by(count);
     }

@@ -82,7 +82,7 @@ enumerations! {
         HostFaults, KillsWorkers, Unserved, NotReached
     }
     CampaignState { Running, Interrupted, Finished, Incomplete, Cancelled }
-    Outcome { Passed, Failed, Crashed, TimedOut, Skipped, HostFault }
+    Outcome { Passed, Failed, Crashed, TimedOut, Skipped, HostFault, Collision }
     Way { Jtreg, Replay }
     IntervalMethod { ClopperPearson, ConfidenceSequence }
     FailureKind {
@@ -98,7 +98,7 @@ messages! {
     Submission { settings, plan }
     Plan { builds, suites, setups, mounts, question, rules }
     Variation { flags, conditions }
-    Conditions { cpus, load, oversubscribe, idle }
+    Conditions { cpus, load, oversubscribe, idle, memory_mib }
     Build { name, platform, debug_level, jdk, version, jtreg, stamp }
     Suite { name, root, outside, stamp, tests }
     Test { name, requires, modules, time_limit, default_timeout, exclusive, cleans_shared_classes, stamp }
@@ -106,18 +106,18 @@ messages! {
     Filtered { reason, tests }
     JtregOptions { mode, vm_options, java_options, launcher_options, timeout_factor, other, environment, recording, keeps_default_seed, seeds_stress, conditions }
     Mount { path, bundle, inner }
-    NotRun { kind, detail }
+    NotRun { kind, detail, unusable_flags }
     Settings { name, stop, aim, tolerates_known, rechecks, no_replay, priority, slots, workers, labels, wait_for_workers, tethered }
     StopRule { runs, duration, max_failures, budget, until_below }
 
 
     Campaign { id, user, submitted, settings, subject, state, extended, elapsed, progress, answer }
     Progress { cells, tally, remaining, leases, notices }
-    Tally { passed, failed, crashed, timed_out, skipped, host_faults }
+    Tally { passed, failed, crashed, timed_out, skipped, host_faults, collisions }
     Run { cell, ordinal }
     CellLabel { test, setup }
     SetupLabel { suite, jdk, platform, debug_level, flags, conditions, axes, mode }
-    CellReport { cell, label, tally, replayed, not_replayable, set_aside, not_run, rate, settled, mean_seconds, hosts }
+    CellReport { cell, label, tally, replayed, not_replayable, set_aside, collision, not_run, rate, settled, mean_seconds, hosts }
     HostTally { host, tally }
     Rate { estimate, low, high, method }
     Signature { id, kind, title, lines, version }
@@ -137,12 +137,13 @@ messages! {
     Lease { id, campaign, terms, jobs, cells, runs }
     Terms { user, priority, slots, wait_after_failure }
     Job { build, suite_root, suite_stamp, options, mounts }
-    LeasedCell { id, setup, test, no_replay, alone }
+    LeasedCell { id, setup, test, no_replay, alone, one_copy_at_a_time }
+    WorkerFault { detail }
     Recall { lease, abort, runs }
     Acknowledgement { sequences }
 
     WorkerRecord { machine, owner, admission, reason }
-    WorkerStatus { record, connected, paused, leased_runs, tally }
+    WorkerStatus { record, connected, paused, fault, leased_runs, tally }
     Rule { name, is_bug, signatures, patterns }
     Token { name, role, created, revoked }
 }
@@ -174,6 +175,7 @@ impl Wire<Option<v1::run_report::Ending>> for Ending {
             Self::Ran(execution) => Kind::Ran(execution.into_wire()),
             Self::NotRun(reason) => Kind::NotRun(reason.into_wire()),
             Self::Returned => Kind::Returned(()),
+            Self::WorkerFault(fault) => Kind::WorkerFault(fault.into_wire()),
         })
     }
 
@@ -183,6 +185,7 @@ impl Wire<Option<v1::run_report::Ending>> for Ending {
             Kind::Ran(execution) => Wire::from_wire(execution).map(Self::Ran),
             Kind::NotRun(reason) => Wire::from_wire(reason).map(Self::NotRun),
             Kind::Returned(()) => Ok(Self::Returned),
+            Kind::WorkerFault(fault) => Wire::from_wire(fault).map(Self::WorkerFault),
         }
     }
 }

@@ -27,7 +27,7 @@ struct Row<'a> {
 
 impl<'a> Row<'a> {
     fn of(report: &Report, RunRecord { run, outcome, way, millis, seed, host, .. }: &'a RunRecord) -> Self {
-        let is_set_aside = *way == Way::Replay && report.cells[run.cell.0 as usize].set_aside.is_some();
+        let replays_set_aside = report.cells[run.cell.0 as usize].set_aside.is_some();
         Self {
             run: run.id(report.campaign.id),
             cell: run.cell,
@@ -37,7 +37,7 @@ impl<'a> Row<'a> {
             seconds: f64::from(*millis) / 1000.0,
             seed: *seed,
             host,
-            counted: *outcome != Outcome::HostFault && !is_set_aside,
+            counted: outcome.is_counted(*way, replays_set_aside),
         }
     }
 }

@@ -25,6 +25,7 @@ pub fn render(&Document { report, ref reproducer, ref changes, all, .. }: &Docum
         format!("{}\n{}", headline(report), naming.heading()),
         cells(report, &naming, limit(MOST_ROWS)),
         not_run(report, &naming, limit(MOST_PER_REASON)),
+        collisions(report, &naming, limit(MOST_PER_REASON)),
         not_replayed(report, &naming, limit(MOST_PER_REASON)),
         super::causes::summary(report, limit(MOST_SIGNATURES)),
         goes_with(report, &findings(report)),
@@ -78,8 +79,7 @@ pub fn headline(report: &Report) -> String {
 }
 
 fn cells(report: &Report, naming: &Naming, limit: usize) -> String {
-    let mut ran =
-        report.cells.iter().filter(|cell| cell.tally.runs() + cell.tally.host_faults > 0).collect_vec();
+    let mut ran = report.cells.iter().filter(|cell| cell.tally.attempts() > 0).collect_vec();
     let total = ran.len();
     if total > limit {
         ran.retain(|cell| cell.tally.failures() + cell.tally.host_faults > 0);
@@ -159,6 +159,11 @@ fn not_run(report: &Report, naming: &Naming, limit: usize) -> String {
     let is_search = matches!(report.campaign.answer, Some(Answer::Hunt(_) | Answer::Minimize(_)));
     grouped(if is_search { "Not tried" } else { "Not run" }, entries(false), naming, limit)
         + &grouped("Stopped early", entries(true), naming, limit)
+}
+
+fn collisions(report: &Report, naming: &Naming, limit: usize) -> String {
+    let entries = report.cells.iter().filter_map(|cell| Some(((), cell, crate::naming::collision(cell)?)));
+    grouped("Run one copy at a time on each machine", entries, naming, limit)
 }
 
 fn not_replayed(report: &Report, naming: &Naming, limit: usize) -> String {

@@ -43,13 +43,13 @@ pub fn campaigns(campaigns: &[Campaign], from: usize) -> Page {
 
 /// Those that need attention come first.
 pub fn workers(workers: &[WorkerStatus], from: usize) -> Page {
-    let active = || workers.iter().filter(|worker| worker.state() == "active");
+    let active = || workers.iter().filter(|worker| worker.state() == WorkerState::Active);
     let rows = html! {
         @for worker in workers.iter().sorted_by_key(|it| matches!(it.state(), "active" | "away")).skip(from).take(PER_PAGE) {
             @let machine = &worker.record.machine;
             tr {
                 td { (Text(&machine.name)) }
-                td { span.badge.running[worker.state() == "active"] { (worker.state()) } " " (Text(worker.why())) }
+                td { span.badge.running[worker.state() == WorkerState::Active] { (worker.state()) } " " (Text(worker.why())) }
                 td { (machine.platforms.iter().join(", ")) }
                 @let counts = [machine.slots.into(), worker.leased_runs.into(), worker.tally.runs(), worker.tally.failures(), worker.tally.host_faults];
                 @for (name, count) in WORKERS[3..].iter().zip(counts) { td.number data-name=(name) { (count) } }

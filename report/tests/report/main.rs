@@ -54,6 +54,7 @@ fn report(rows: &[Row]) -> Report {
             replayed: 0,
             not_replayable: None,
             set_aside: None,
+            collision: None,
             not_run: None,
             rate: Rate::of(tally.into(), IntervalMethod::ClopperPearson),
             settled: None,

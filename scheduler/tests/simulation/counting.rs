@@ -30,7 +30,7 @@ fn assert_exact(farm: &Farm, id: CampaignId, asked: u64, seed: u64) {
     for (cell, state) in &saved.cells {
         let results = farm.disk.counted.values().filter(|result| result.run.cell == *cell);
         let mut tally = TallyByWay::default();
-        results.for_each(|result| tally.count(result.execution.way, result.execution.outcome));
+        results.for_each(|result| tally[result.execution.way].count(result.execution.outcome));
         assert_eq!((state.counted().runs(), state.tally), (asked, tally), "seed {seed}");
     }
     assert_eq!(
@@ -136,7 +136,7 @@ fn replays_that_differ_from_jtreg_are_set_aside_and_redone() {
     assert_exact(&farm, id, 100, 1);
     let state = &farm.disk.campaign(id).cells[&CellId(0)];
     assert_eq!((state.counted().passed, state.replay_distrusted), (100, true));
-    assert!((5..15).contains(&state.tally.replay.failed), "{state:?}");
+    assert!((5..15).contains(&state.tally[Way::Replay].failed), "{state:?}");
 }
 
 #[test]
