@@ -24,10 +24,17 @@ pub struct Settings {
     pub stop: StopRule,
     /// A regular expression. Only failures whose signature it matches move the stop rule.
     pub aim: Option<String>,
-    /// Failures that a rule ties to a bug do not make the campaign fail.
+    /// Failures that a rule ties to a bug make the campaign fail only if they are worse than in its baseline.
     pub tolerates_known: bool,
+    /// What it is compared with, instead of the earlier campaigns of its own name. The coordinator stores
+    /// this as a whole id or as `USER/NAME`, so that it means the same to every reader.
+    #[serde(default)]
+    pub baseline: Option<String>,
     /// The name of a problem list whose tests these are.
     pub rechecks: Option<String>,
+    /// The entries of that list that name no test.
+    #[serde(default)]
+    pub stale_entries: Vec<String>,
     /// Run jtreg for every run.
     pub no_replay: bool,
     /// A campaign runs only on slots that no campaign of a higher priority wants.
@@ -117,6 +124,9 @@ pub struct Campaign {
     /// Its first test, to recognise it by.
     pub subject: String,
     pub state: CampaignState,
+    /// `None` unless it was cancelled, and also where format 1 of the store did not record the user.
+    #[serde(default)]
+    pub cancelled_by: Option<String>,
     /// It was given more runs after its outcomes could be seen.
     pub extended: bool,
     /// Time spent in the running state.

@@ -12,11 +12,13 @@ use regex::Regex;
 use crate::campaign::LiveCampaign;
 use crate::{Now, Scheduler, cell};
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Control {
     /// Stop all runs now. The campaign can go on later.
     Interrupt,
-    Cancel,
+    Cancel {
+        user: String,
+    },
     /// A client has taken hold of a tethered campaign.
     Start,
     /// Go on, with each limit raised by this much. A campaign that is over and gets no such
@@ -71,6 +73,7 @@ impl Scheduler {
             subject: plan.cells().next().map(|cell| plan.test(cell).name.clone()).unwrap_or_default(),
             state: if settings.tethered { CampaignState::Interrupted } else { CampaignState::Running },
             settings,
+            cancelled_by: None,
             extended: false,
             elapsed: Duration::ZERO,
             progress: Progress::default(),
@@ -99,8 +102,12 @@ impl Scheduler {
             Control::Interrupt if state == CampaignState::Running => CampaignState::Interrupted,
             Control::Start if state == CampaignState::Interrupted => CampaignState::Running,
             Control::Interrupt | Control::Start => state,
-            Control::Cancel if is_over => return Err(Refusal::Over(state)),
-            Control::Cancel => CampaignState::Cancelled,
+            Control::Cancel { .. } if is_over => return Err(Refusal::Over(state)),
+            Control::Cancel { .. } if state == CampaignState::Cancelled => state,
+            Control::Cancel { user } => {
+                live.campaign.cancelled_by = Some(user);
+                CampaignState::Cancelled
+            }
             Control::Extend { .. } if state == CampaignState::Cancelled => return Err(Refusal::Cancelled),
             Control::Extend { more, tethered } => {
                 more.validate()?;

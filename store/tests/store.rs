@@ -25,6 +25,7 @@ fn with_campaign(directory: &Path, retention: Retention, tests: usize) -> (Store
         settings,
         subject,
         state: CampaignState::Finished,
+        cancelled_by: None,
         extended: false,
         elapsed,
         progress,

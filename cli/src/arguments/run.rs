@@ -54,9 +54,13 @@ pub struct RunArguments {
     /// Record the tests' JVMs with JFR: `default`, `profile` or a .jfc file
     #[arg(long, value_name = "SETTINGS", num_args = 0..=1, require_equals = true, default_missing_value = "default")]
     pub jfr: Option<String>,
-    /// Whether failures that a rule ties to a bug set the exit status [default: any]
+    /// With `new`, failures that a rule ties to a bug set the exit status only if they are worse than in the
+    /// baseline [default: any]
     #[arg(long)]
     pub fail_on: Option<FailOn>,
+    /// Compare with this campaign, such as ci/nightly [default: your earlier ones of the same --name]
+    #[arg(long, value_name = "CAMPAIGN")]
+    pub baseline: Option<String>,
     /// Runs at once on a machine [default: one per core, with 2 GiB each]
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=i64::from(MAX_SLOTS)))]
     pub slots: Option<u32>,

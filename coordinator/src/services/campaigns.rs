@@ -44,7 +44,7 @@ impl Campaigns for Coordinator {
         let id = self.find(request.campaign).await?.id;
         let control = match request.action.ok_or(Malformed("action"))? {
             Action::Interrupt(()) => Control::Interrupt,
-            Action::Cancel(()) => Control::Cancel,
+            Action::Cancel(()) => Control::Cancel { user: caller.token.name.clone() },
             Action::Extend(extension) => {
                 self.blocking(move |coordinator| {
                     coordinator.secure_bundles(&coordinator.store.plan(id)?.mounts)

@@ -107,11 +107,11 @@ messages! {
     JtregOptions { mode, vm_options, java_options, launcher_options, timeout_factor, other, environment, recording, keeps_default_seed, seeds_stress, conditions }
     Mount { path, bundle, inner }
     NotRun { kind, detail, unusable_flags }
-    Settings { name, stop, aim, tolerates_known, rechecks, no_replay, priority, slots, workers, labels, wait_for_workers, tethered }
+    Settings { name, stop, aim, tolerates_known, baseline, rechecks, stale_entries, no_replay, priority, slots, workers, labels, wait_for_workers, tethered }
     StopRule { runs, duration, max_failures, budget, until_below }
 
 
-    Campaign { id, user, submitted, settings, subject, state, extended, elapsed, progress, answer }
+    Campaign { id, user, submitted, settings, subject, state, cancelled_by, extended, elapsed, progress, answer }
     Progress { cells, tally, remaining, leases, notices }
     Tally { passed, failed, crashed, timed_out, skipped, host_faults, collisions }
     Run { cell, ordinal }

@@ -80,6 +80,7 @@ fn report(rows: &[Row]) -> Report {
         settings: Settings::default(),
         subject: String::new(),
         state: CampaignState::Finished,
+        cancelled_by: None,
         extended: false,
         elapsed: Default::default(),
         progress: Progress { tally: cells.iter().map(|cell| cell.tally).sum(), ..Progress::default() },
