@@ -229,7 +229,7 @@ fn counts_are_the_same_however_commits_folds_and_restarts_fall() {
                 if lots[2] > 3 {
                     (result.execution.outcome, result.execution.evidence) = (Outcome::Passed, None);
                 }
-                state.tally.count(Way::Jtreg, result.execution.outcome);
+                state.tally[Way::Jtreg].count(result.execution.outcome);
                 expected.entry((cell, result.host.clone())).or_default().count(result.execution.outcome);
                 changes.extend([Change::Cell(id, CellId(cell), state.clone()), Change::Result(result)]);
             }

@@ -30,7 +30,7 @@ pub fn print(workers: &[WorkerStatus], json: bool) -> Result<()> {
         let machine = &record.machine;
         table.row([
             machine.name.clone(),
-            worker.state().to_owned(),
+            worker.state().to_string(),
             machine.platforms.iter().join(" "),
             machine.slots.to_string(),
             machine.cores.to_string(),

@@ -2,7 +2,7 @@
 
 use bytesize::ByteSize;
 use itertools::Itertools;
-use jtfarm_model::{Campaign, WorkerStatus};
+use jtfarm_model::{Campaign, WorkerState, WorkerStatus};
 use maud::html;
 
 use super::{Page, Text, campaign_address, figures, pager, state, table};
@@ -45,7 +45,7 @@ pub fn campaigns(campaigns: &[Campaign], from: usize) -> Page {
 pub fn workers(workers: &[WorkerStatus], from: usize) -> Page {
     let active = || workers.iter().filter(|worker| worker.state() == WorkerState::Active);
     let rows = html! {
-        @for worker in workers.iter().sorted_by_key(|it| matches!(it.state(), "active" | "away")).skip(from).take(PER_PAGE) {
+        @for worker in workers.iter().sorted_by_key(|it| matches!(it.state(), WorkerState::Active | WorkerState::Away)).skip(from).take(PER_PAGE) {
             @let machine = &worker.record.machine;
             tr {
                 td { (Text(&machine.name)) }
