@@ -61,6 +61,10 @@ pub enum FailureKind {
     Jfr,
     /// A fault in a recording that a test made for itself, perhaps on purpose.
     TestRecording,
+    /// The run took all of its worker's memory, processes or disk.
+    Exhaustion,
+    /// The test killed the process that started it, or its whole process group.
+    KilledParent,
 }
 
 impl Signature {
@@ -79,7 +83,7 @@ impl Signature {
         use FailureKind::*;
         match self.kind {
             Timeout | AgentError => Strain::Time { millis },
-            NativeOutOfMemory | CodeCacheFull | VmStartUp => Strain::Resources,
+            NativeOutOfMemory | CodeCacheFull | VmStartUp | Exhaustion => Strain::Resources,
             _ if self.is_of_probe() => Strain::Resources,
             _ if self.title.contains("OutOfMemory") || self.lines.contains("OutOfMemoryError") => {
                 Strain::Resources

@@ -61,6 +61,11 @@ pub fn host_fault(cause: &str, lines: &str) -> Signature {
     Cause::shared(FailureKind::HostFault, template(cause)).shown_by(lines).sign("")
 }
 
+/// The signature of something that the worker saw `test` do, and that its output need not show.
+pub fn observed_failure(kind: FailureKind, test: &str, title: &str, lines: &str) -> Signature {
+    Cause::local(kind, title).shown_by(lines).sign(test)
+}
+
 /// The signature of a fault that an audit found in a JFR recording.
 pub fn recording_fault(what: &str, lines: &str) -> Signature {
     Cause::shared(FailureKind::Jfr, template(what)).shown_by(lines).sign("")

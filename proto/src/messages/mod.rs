@@ -88,7 +88,7 @@ enumerations! {
     FailureKind {
         Exception, TestMethods, OutputAnalyzer, IrRule, Gtest, VmError, Signal, NativeOutOfMemory, CodeCacheFull,
         OpenJ9, Timeout, AgentError, VmStartUp, CompileError, MissingNativeLibrary, HostFault, BareExit, TestError, Jfr,
-        TestRecording
+        TestRecording, Exhaustion, KilledParent
     }
     Admission { Active, Draining, Quarantined }
     Role { Viewer, Operator, Worker }
