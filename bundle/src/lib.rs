@@ -34,6 +34,8 @@ pub enum BundleError {
     Missing(Digest),
     #[error("a bundle is damaged: {0}")]
     Damaged(&'static str),
+    #[error("{} was damaged and has been dropped; the next submission that needs it sends it again", .0.display())]
+    DamagedPack(PathBuf),
     #[error("a bundle has the entry `{0}`, which could reach outside it")]
     Escapes(String),
     #[error("a bundle may hold at most {} files and {} GiB", manifest::MAX_ENTRIES, manifest::MAX_BYTES >> 30)]

@@ -2,16 +2,20 @@
 
 use std::collections::{HashMap, HashSet};
 use std::fs::{self, File};
-use std::io::Read;
+use std::io::{ErrorKind, Read, Seek};
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard};
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
 use jtfarm_model::Digest;
+use rayon::prelude::*;
 
 use crate::manifest::{self, Entry};
 use crate::write_whole;
 use crate::{BundleError, at, pack};
+
+/// A pack that a thousand workers fetch at once is hashed for the first of them only.
+const CHECK_INTERVAL: Duration = Duration::from_secs(10);
 
 pub struct Shelf {
     directory: PathBuf,
@@ -23,6 +27,8 @@ struct Index {
     /// The pack of each piece.
     pieces: HashMap<Digest, Digest>,
     last_used: HashMap<Digest, SystemTime>,
+    /// When each pack was last found to match its name, which is its hash.
+    checked: HashMap<Digest, Instant>,
 }
 
 impl Shelf {
@@ -43,7 +49,12 @@ impl Shelf {
                         .last_used
                         .insert(name, path.metadata().and_then(|it| it.modified()).map_err(at(&path))?);
                 }
-                None => fs::remove_file(&path).map_err(at(&path))?,
+                None => {
+                    if name.is_some() {
+                        tracing::warn!("{}", BundleError::DamagedPack(path.clone()));
+                    }
+                    fs::remove_file(&path).map_err(at(&path))?
+                }
             }
         }
         Ok(Self { directory: directory.to_owned(), index: Mutex::new(index) })
@@ -53,9 +64,13 @@ impl Shelf {
         self.index.lock().expect("no holder of the index panics")
     }
 
-    /// The others count as just used, so that they are still there when their campaign comes.
+    /// The pieces of a damaged pack are missing too. The others count as just used, so that they are
+    /// still there when their campaign comes.
     pub fn missing(&self, pieces: impl IntoIterator<Item = Digest>) -> Vec<Digest> {
-        let Index { pieces: held, last_used } = &mut *self.index();
+        let pieces = Vec::from_iter(pieces);
+        let packs: HashSet<Digest> = pieces.iter().filter_map(|&piece| self.pack_of(piece).ok()).collect();
+        packs.into_par_iter().for_each(|pack| drop(self.check(pack)));
+        let Index { pieces: held, last_used, .. } = &mut *self.index();
         let now = SystemTime::now();
         pieces
             .into_iter()
@@ -103,14 +118,40 @@ impl Shelf {
         entries.filter_map(|entry| Some(entry.metadata().ok()?.len())).sum()
     }
 
-    pub fn read_pack(&self, pack: Digest) -> Result<Vec<u8>, BundleError> {
+    /// Hashes a pack. A damaged one is thrown away, so that its pieces are asked for again.
+    pub fn check(&self, pack: Digest) -> Result<File, BundleError> {
         let path = self.path(pack);
-        fs::read(&path).map_err(at(&path))
+        match File::open(&path) {
+            Ok(mut file) if Digest::of_reader(&file).is_ok_and(|found| found == pack) => {
+                self.index().checked.insert(pack, Instant::now());
+                return file.rewind().map(|()| file).map_err(at(&path));
+            }
+            Err(error) if error.kind() != ErrorKind::NotFound => return Err(at(&path)(error)),
+            _ => {}
+        }
+        // The index forgets it even if its file cannot be removed.
+        let _ = self.remove(&HashSet::from([pack]));
+        let damaged = BundleError::DamagedPack(path);
+        tracing::warn!("{damaged}");
+        Err(damaged)
     }
 
-    /// A damaged pack is thrown away, so that its pieces are asked for again.
+    /// A pack's file, which has been checked lately.
+    pub fn open_pack(&self, pack: Digest) -> Result<File, BundleError> {
+        let is_checked = self.index().checked.get(&pack).is_some_and(|at| at.elapsed() < CHECK_INTERVAL);
+        let path = self.path(pack);
+        if is_checked { File::open(&path).map_err(at(&path)) } else { self.check(pack) }
+    }
+
+    /// A pack's bytes, which have just been checked.
+    pub fn read_pack(&self, pack: Digest) -> Result<Vec<u8>, BundleError> {
+        let mut bytes = Vec::new();
+        self.check(pack)?.read_to_end(&mut bytes).map_err(at(&self.path(pack)))?;
+        Ok(bytes)
+    }
+
     pub(crate) fn unpack(&self, name: Digest) -> Result<(pack::Header, Vec<u8>), BundleError> {
-        pack::unpack(&self.read_pack(name)?).inspect_err(|_| drop(self.remove(&HashSet::from([name]))))
+        pack::unpack(&self.read_pack(name)?)
     }
 
     fn read_pieces(&self, pieces: &[Digest]) -> Result<Vec<Vec<u8>>, BundleError> {
@@ -176,6 +217,7 @@ impl Shelf {
         let mut index = self.index();
         index.pieces.retain(|_, pack| !packs.contains(pack));
         index.last_used.retain(|pack, _| !packs.contains(pack));
+        index.checked.retain(|pack, _| !packs.contains(pack));
         packs.iter().try_for_each(|&pack| fs::remove_file(self.path(pack)).map_err(at(&self.directory)))
     }
 
