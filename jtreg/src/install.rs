@@ -1,11 +1,17 @@
-//! Finds jtreg, JDKs and OpenJDK build directories, without running any of them.
+//! Finds jtreg, JDKs and OpenJDK build directories, and tells a JDK's version.
 
 use std::io::Read;
 use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::time::Duration;
 
 use jtfarm_model::Platform;
 
 use crate::{Unreadable, read_text};
+
+/// A launcher answers in milliseconds, but its files may be on a slow network disk.
+const LAUNCHER_TIME_LIMIT: Duration = Duration::from_secs(10);
+const LAUNCHER_OUTPUT_BYTES: u64 = 64 << 10;
 
 #[derive(Debug, thiserror::Error)]
 pub enum InstallError {
@@ -72,8 +78,6 @@ fn jdk_on_path() -> Option<PathBuf> {
 pub struct Jdk {
     pub home: PathBuf,
     pub platform: Platform,
-    /// 17 for 17.0.2, if the JDK says.
-    pub feature_version: Option<u32>,
 }
 
 impl Jdk {
@@ -91,7 +95,7 @@ impl Jdk {
             [0x7f, b'E', b'L', b'F', .., 0xb7, 0] => Platform::Aarch64,
             _ => return Err(InstallError::UnknownPlatform(java)),
         };
-        Ok(Self { feature_version: feature_version(&home), home, platform })
+        Ok(Self { home, platform })
     }
 
     pub fn has_compiler(&self) -> bool {
@@ -99,17 +103,52 @@ impl Jdk {
     }
 }
 
-/// As fully as the JDK's `release` file gives it.
+/// The full version of a JDK of this machine, such as `21.0.1+12`; `None` if it does not say and cannot start here.
+///
+/// This may start the JDK's `java`, so a coordinator must never call it. `Build::version` holds the result.
 pub fn version(home: &Path) -> Option<String> {
-    let release = read_text(&home.join("release")).ok()?;
-    let value = |key: &str| release.lines().find_map(|line| line.strip_prefix(key));
-    Some(value("JAVA_RUNTIME_VERSION=").or_else(|| value("JAVA_VERSION="))?.trim_matches('"').to_owned())
+    version_in_release_file(home).or_else(|| version_from_launcher(home, LAUNCHER_TIME_LIMIT))
 }
 
+pub fn version_in_release_file(home: &Path) -> Option<String> {
+    let release = read_text(&home.join("release")).ok()?;
+    let value = |key: &str| {
+        let value = release.lines().find_map(|line| line.strip_prefix(key))?.trim().trim_matches('"');
+        feature_of(value).map(|_| value.to_owned())
+    };
+    value("JAVA_RUNTIME_VERSION=").or_else(|| value("JAVA_VERSION="))
+}
+
+/// Every launcher since JDK 8 answers `-fullversion` before it creates a JVM, so a slow or broken build answers too.
+fn version_from_launcher(home: &Path, time_limit: Duration) -> Option<String> {
+    let mut java = Command::new(home.join("bin/java"))
+        .arg("-fullversion")
+        // The launcher reads this variable first, and gives up if it dislikes what is there.
+        .env_remove("JDK_JAVA_OPTIONS")
+        .stdin(Stdio::null())
+        .stdout(Stdio::null())
+        .stderr(Stdio::piped())
+        .spawn()
+        .ok()?;
+    let mut stderr = java.stderr.take()?.take(LAUNCHER_OUTPUT_BYTES);
+    let (sender, receiver) = std::sync::mpsc::channel();
+    std::thread::spawn(move || {
+        let mut output = Vec::new();
+        sender.send(stderr.read_to_end(&mut output).map(|_| output))
+    });
+    let output = receiver.recv_timeout(time_limit);
+    java.kill().and_then(|()| java.wait()).ok()?;
+    let output = String::from_utf8_lossy(&output.ok()?.ok()?).into_owned();
+    let (version, _) = output.split_once(" full version \"")?.1.split_once('"')?;
+    feature_of(version).map(|_| version.to_owned())
+}
+
+/// Like [`version`], this may start the JDK's `java`.
 pub fn feature_version(home: &Path) -> Option<u32> {
     feature_of(&version(home)?)
 }
 
+/// 17 for `17.0.2+8`, and 8 for `1.8.0_392-b08`.
 pub fn feature_of(version: &str) -> Option<u32> {
     version.strip_prefix("1.").unwrap_or(version).split(|it: char| !it.is_ascii_digit()).next()?.parse().ok()
 }
@@ -125,11 +164,15 @@ pub fn harness_java(jtreg_java: Option<&str>, java_home: Option<&str>, others: &
         .chain(jdk_on_path())
         .chain(others.iter().map(PathBuf::from))
         .collect();
-    let at_least = |version| homes.iter().find(|home| feature_version(home) >= Some(version));
-    at_least(17)
-        .or_else(|| at_least(11))
-        .or(homes.last())
-        .map_or_else(|| "java".into(), |home| home.join("bin/java"))
+    let mut older = None;
+    for home in &homes {
+        match feature_version(home) {
+            Some(17..) => return home.join("bin/java"),
+            Some(11..) => older = older.or(Some(home)),
+            _ => {}
+        }
+    }
+    older.or(homes.last()).map_or_else(|| "java".into(), |home| home.join("bin/java"))
 }
 
 /// What `configure` and `make images test-image` leave in a directory under `build/`.
@@ -168,4 +211,48 @@ pub(crate) fn make_settings<'a>(makefile: &'a str, name: &'a str) -> impl Iterat
         let rest = line.trim_start().strip_prefix(name)?.trim_start();
         Some(rest.strip_prefix(":=").or_else(|| rest.strip_prefix('='))?.trim())
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A JDK whose `java` is a shell script.
+    fn jdk(script: &str, release: Option<&str>) -> tempfile::TempDir {
+        let home = tempfile::tempdir().unwrap();
+        // A shell writes the script. If this process did, another test's child could inherit the open file and make it busy.
+        let write = r#"mkdir bin && printf '#!/bin/sh\n%s\n' "$0" >bin/java && chmod +x bin/java"#;
+        assert!(
+            Command::new("sh").args(["-c", write, script]).current_dir(&home).status().unwrap().success()
+        );
+        if let Some(text) = release {
+            std::fs::write(home.path().join("release"), text).unwrap();
+        }
+        home
+    }
+
+    #[test]
+    fn the_launcher_is_asked_only_if_the_release_file_does_not_say() {
+        let java = r#"echo 'openjdk full version "1.8.0_392-b08"' >&2"#;
+        let found = |release| version(jdk(java, release).path()).unwrap();
+        assert_eq!(found(Some("JAVA_VERSION=\"17.0.2\"\n")), "17.0.2");
+        for release in [None, Some("OS_NAME=\"Linux\"\n"), Some("JAVA_VERSION=\"\"\n")] {
+            assert_eq!(found(release), "1.8.0_392-b08");
+        }
+        assert_eq!(feature_version(jdk(java, None).path()), Some(8));
+    }
+
+    #[test]
+    fn a_launcher_that_hangs_or_fails_gives_no_version() {
+        let hanging = jdk("exec sleep 600", None);
+        assert_eq!(version_from_launcher(hanging.path(), Duration::from_millis(50)), None);
+        assert_eq!(version(jdk("echo 'Error: could not find libjava.so' >&2; exit 2", None).path()), None);
+        assert_eq!(version(Path::new("/nowhere")), None);
+    }
+
+    #[test]
+    fn a_java_home_without_a_release_file_runs_jtreg() {
+        let home = jdk(r#"echo 'openjdk full version "21.0.1+12"' >&2"#, None);
+        assert_eq!(harness_java(None, home.path().to_str(), &["/tested"]), home.path().join("bin/java"));
+    }
 }

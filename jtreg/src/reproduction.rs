@@ -1,13 +1,11 @@
 //! One run again: with its seeds, and as a command for a plain shell.
 
-use std::path::Path;
-
 use itertools::Itertools;
 use jtfarm_model::{Conditions, Job, JtregOptions};
 use regex::Regex;
 
 use crate::environment::is_session_variable;
-use crate::install::feature_version;
+use crate::install::feature_of;
 use crate::invocation::{RunOptions, experiment_arguments, stress_seed_flags};
 use crate::recipe::quote;
 
@@ -47,7 +45,7 @@ pub fn shell_command(job: &Job, test: &str) -> String {
         options.environment.iter().filter(|(name, _)| !is_session_variable(name) || named.contains(name));
     let variables = variables.map(|(name, value)| format!("{name}={value}")).collect_vec();
     // jtreg itself needs 11 or later.
-    let can_run_jtreg = feature_version(Path::new(&job.build.jdk)).is_none_or(|version| version >= 11);
+    let can_run_jtreg = feature_of(&job.build.version).is_none_or(|version| version >= 11);
     let java = if can_run_jtreg { format!("{}/bin/java", job.build.jdk) } else { "java".to_owned() };
     let jar = ["-jar".to_owned(), format!("{}/jtreg.jar", job.build.jtreg)];
     let start = (!variables.is_empty()).then(|| "env".to_owned()).into_iter().chain(variables).chain([java]);
@@ -93,6 +91,8 @@ fn under(conditions: Conditions, mut command: String) -> String {
 
 #[cfg(test)]
 mod tests {
+    use jtfarm_model::Build;
+
     use super::*;
 
     #[test]
@@ -108,6 +108,17 @@ mod tests {
         assert_eq!(pinned(false, "Seed from RandomFactory = 5L"), format!("{given} -Dseed=5"));
         assert_eq!(pinned(false, flag_table), stress(77));
         assert_eq!(pinned(true, flag_table), stress(2_147_483_647));
+    }
+
+    #[test]
+    fn jdk_8_never_runs_jtreg_even_where_its_files_cannot_be_seen() {
+        let command = |version: &str| {
+            let build =
+                Build { jdk: "/elsewhere".to_owned(), version: version.to_owned(), ..Build::default() };
+            shell_command(&Job { build, ..Job::default() }, "A.java")
+        };
+        assert!(command("1.8.0_392-b08").starts_with("java -jar "));
+        assert!(command("17.0.2+8").starts_with("/elsewhere/bin/java -jar "));
     }
 
     #[test]

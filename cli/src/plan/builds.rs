@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use itertools::Itertools;
 use jtfarm_bundle::stamp;
-use jtfarm_jtreg::install::{BuildDirectory, Jdk, find_jtreg, version};
+use jtfarm_jtreg::install::{BuildDirectory, Jdk, feature_of, find_jtreg, version, version_in_release_file};
 use jtfarm_model::{Build, Platform};
 
 use super::file::BuildEntry;
@@ -64,7 +64,7 @@ pub fn candidates(
                 );
                 ensure!(path.starts_with('/'), "`{ON_WORKER}{path}` needs an absolute path");
                 for platform in platforms {
-                    let jdk = Jdk { home: path.into(), platform, feature_version: None };
+                    let jdk = Jdk { home: path.into(), platform };
                     candidates.push((entry.name.is_some(), candidate(entry, directory, Some(jdk), jtreg)?));
                 }
             }
@@ -124,7 +124,10 @@ fn candidate(
         .clone()
         .or(found.as_ref().map(|found| found.debug_level.clone()))
         .unwrap_or_default();
-    let default_name = match jdk.feature_version {
+    let is_here = !is_on_worker;
+    // Baselines and history find a build by its name, so a JDK without a `release` file keeps that of its directory.
+    let stated = is_here.then(|| version_in_release_file(&jdk.home)).flatten();
+    let default_name = match stated.as_deref().and_then(feature_of) {
         _ if !debug_level.is_empty() => debug_level.clone(),
         Some(version) => version.to_string(),
         None => {
@@ -144,7 +147,7 @@ fn candidate(
             platform: jdk.platform,
             debug_level,
             jdk: text(&jdk.home)?,
-            version: version(&jdk.home).filter(|_| !is_on_worker).unwrap_or_default(),
+            version: is_here.then(|| version(&jdk.home)).flatten().unwrap_or_default(),
             jtreg: text(&find_jtreg(named_jtreg.as_deref())?)?,
             stamp: if is_on_worker { String::new() } else { stamp::of_jdk(&jdk.home) },
         },

@@ -1,6 +1,6 @@
 //! Each mistake gets one message that names its cause and its mend, and starts nothing.
 
-use crate::lab::Lab;
+use crate::lab::{Lab, copy_jdk, jdk};
 
 #[test]
 fn mistakes_are_refused_before_anything_runs() {
@@ -53,4 +53,18 @@ fn mistakes_are_refused_before_anything_runs() {
         );
     }
     assert!(!lab.path("data").exists());
+}
+
+#[test]
+fn a_jdk_without_a_release_file_has_a_version_and_keeps_its_name() {
+    let lab = Lab::new();
+    lab.test("Plain", "", "");
+    copy_jdk(&lab.path("nameless"));
+    std::fs::remove_file(lab.path("nameless/release")).unwrap();
+    lab.jtfarm("run --jdk nameless -- -k:slow suite");
+    let banner = std::process::Command::new(jdk().join("bin/java")).arg("-version").output().unwrap().stderr;
+    let banner = String::from_utf8(banner).unwrap();
+    let version = banner.split_once("(build ").unwrap().1.split_once(')').unwrap().0;
+    let report = lab.jtfarm("report --format markdown").stdout;
+    assert!(report.contains(&format!("- JDK `nameless`: `{version}, ")), "{report}");
 }
