@@ -10,6 +10,9 @@ use crate::template::template;
 use crate::text::{after, last_lines, rfind};
 use crate::{FailedRun, child, compile, start_up, timeout};
 
+/// How jtreg's status starts when an agent JVM has died under an action.
+const AGENT_LOST: &str = "Agent communication error";
+
 pub fn cause_of(run: &FailedRun) -> Cause {
     let status = Status::parse(run.status);
     let crashes = crash::all_in(run);
@@ -21,6 +24,9 @@ pub fn cause_of(run: &FailedRun) -> Cause {
     };
     if let Some(crash) = crashes.iter().rev().find(is_own) {
         return crash.cause.clone();
+    }
+    if let Some(cause) = crash_of_agent(run, status, &crashes) {
+        return cause;
     }
     let found = match status {
         Status::Threw(thrown) => return after_exception(run, thrown, &crashes),
@@ -43,6 +49,24 @@ pub fn cause_of(run: &FailedRun) -> Cause {
         Status::Error(_) | Status::Failed(_) => None,
     };
     found.unwrap_or_else(|| by_status_alone(run, status))
+}
+
+/// The children that inherit an agent's streams print there too, so a report must be shown to be the agent's:
+/// by its process number, or else by jtreg's having lost the agent.
+fn crash_of_agent(run: &FailedRun, status: Status, logged: &[Crash]) -> Option<Cause> {
+    let is_lost = matches!(status, Status::AgentError(reason) if reason.starts_with(AGENT_LOST));
+    let is_own = |crash: &Crash| match crash.owner(run) {
+        Owner::Test => true,
+        Owner::Unknown => is_lost,
+        Owner::Child => false,
+    };
+    // With -XX:+ErrorFileToStderr both streams have the report, and only stderr has its stack.
+    let mut printed =
+        [run.agent_stderr, run.agent_stdout].into_iter().filter_map(|it| crash::quoted_in(it, logged));
+    printed
+        .find(is_own)
+        .map(|crash| crash.cause)
+        .or_else(|| jni_fatal_error(run.agent_stdout).filter(|_| is_lost))
 }
 
 fn after_exception(run: &FailedRun, thrown: &str, crashes: &[Crash]) -> Cause {
@@ -68,7 +92,7 @@ fn after_exit(run: &FailedRun, code: Option<i64>, crashes: &[Crash]) -> Option<C
     }
     // A death by signal is the JVM's own, whatever its children did before.
     if code.is_some_and(|code| code > 128) {
-        return jni_fatal_error(run).filter(|_| code == Some(134));
+        return jni_fatal_error(run.stdout).filter(|_| code == Some(134));
     }
     let launcher_gave_up = code == Some(1);
     let start_up = launcher_gave_up.then(|| start_up::of_test_jvm(run)).flatten();
@@ -80,8 +104,8 @@ fn after_exit(run: &FailedRun, code: Option<i64>, crashes: &[Crash]) -> Option<C
 }
 
 /// JNI's `FatalError` and `-Xcheck:jni` abort without writing an hs_err file.
-fn jni_fatal_error(run: &FailedRun) -> Option<Cause> {
-    let report = &run.stdout[rfind(run.stdout, "FATAL ERROR in native method: ")?..];
+fn jni_fatal_error(stdout: &str) -> Option<Cause> {
+    let report = &stdout[rfind(stdout, "FATAL ERROR in native method: ")?..];
     let method = report.lines().nth(1).and_then(Frame::parse);
     let cause = Cause::local(FailureKind::VmError, template(report)).and(method.as_ref().map(Frame::name));
     Some(cause.shown_by_lines(report.lines().take(12)).crashing())
@@ -93,11 +117,7 @@ fn uncaught(run: &FailedRun) -> Option<Cause> {
 
 fn agent_error(run: &FailedRun, reason: &str) -> Cause {
     // How the socket broke, at end of file or by a reset, is chance.
-    let subtype = if reason.starts_with("Agent communication error") {
-        "Agent communication error".to_owned()
-    } else {
-        template(reason)
-    };
+    let subtype = if reason.starts_with(AGENT_LOST) { AGENT_LOST.to_owned() } else { template(reason) };
     let cause = Cause::local(FailureKind::AgentError, &subtype).shown_by(run.status);
     match uncaught(run) {
         Some(inner) => {

@@ -19,11 +19,11 @@ mod timeout;
 use jtfarm_model::{FailureKind, Signature};
 
 use crate::cause::Cause;
-pub use crate::result_file::{CRASH_LOG_BYTES, PROBE, diagnose_result, is_crash_log};
+pub use crate::result_file::{CRASH_LOG_BYTES, PROBE, diagnose_result, is_crash_log, reports_crash};
 use crate::template::template;
 
 /// The version of the algorithm. Raise it with any change that gives some failure another id.
-pub const VERSION: u32 = 1;
+pub const VERSION: u32 = 2;
 
 /// What one failed run left behind. Any part may be empty.
 #[derive(Clone, Copy, Debug, Default)]
@@ -39,6 +39,9 @@ pub struct FailedRun<'a> {
     /// The section's standard output. javac's diagnostics may be here or in `stderr`.
     pub stdout: &'a str,
     pub stderr: &'a str,
+    /// What an agent JVM's process printed during the action, past `System.out`. A crash report goes here.
+    pub agent_stdout: &'a str,
+    pub agent_stderr: &'a str,
     /// The texts of the `hs_err_pid*.log` and `javacore*` files that the run left.
     pub crash_logs: &'a [&'a str],
 }

@@ -16,6 +16,11 @@ pub fn is_crash_log(path: &str) -> bool {
     name.starts_with("hs_err") && name.ends_with(".log") || name.starts_with("javacore")
 }
 
+/// Whether this text reports a crash, in HotSpot's or OpenJ9's format for a file.
+pub fn reports_crash(text: &str) -> bool {
+    crate::crash::from_log(text).is_some()
+}
+
 /// The outcome and signature of a test that did not pass.
 pub fn diagnose_result(jtr: &Jtr, crash_logs: &[String]) -> (Outcome, Signature) {
     let section = jtr.failed_section();
@@ -28,6 +33,8 @@ pub fn diagnose_result(jtr: &Jtr, crash_logs: &[String]) -> (Outcome, Signature)
         messages: stream("messages"),
         stdout: section.map_or("", Section::stdout),
         stderr: stream("System.err"),
+        agent_stdout: stream("stdout"),
+        agent_stderr: stream("stderr"),
         crash_logs: &crash_logs.iter().map(String::as_str).collect::<Vec<_>>(),
     });
     let outcome = match diagnosis.crashed {

@@ -30,9 +30,10 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         messages: text,
         stdout: text,
         stderr: text,
-        crash_logs: &[],
+        ..FailedRun::default()
     };
-    for run in [printed, FailedRun { crash_logs: &[text], stdout: "", ..printed }] {
+    let of_agent = FailedRun { agent_stdout: text, stdout: "", stderr: "", ..printed };
+    for run in [printed, of_agent, FailedRun { crash_logs: &[text], stdout: "", ..printed }] {
         let signature = diagnose(&run).signature;
         assert!((1..=200).contains(&signature.title.chars().count()) && !signature.title.contains('\n'));
         assert!(signature.lines.len() <= 3 * 1024 && signature.lines.lines().count() <= 40);

@@ -65,13 +65,13 @@ impl Crash<'_> {
     }
 }
 
+pub fn from_log(log: &str) -> Option<Crash<'_>> {
+    hotspot::from_log(log).or_else(|| openj9::from_javacore(log))
+}
+
 /// Every crash that has a log, then the last that each stream shows.
 pub fn all_in<'a>(run: &FailedRun<'a>) -> Vec<Crash<'a>> {
-    let mut crashes: Vec<_> = run
-        .crash_logs
-        .iter()
-        .filter_map(|log| hotspot::from_log(log).or_else(|| openj9::from_javacore(log)))
-        .collect();
+    let mut crashes: Vec<_> = run.crash_logs.iter().filter_map(|log| from_log(log)).collect();
     // The order in which a directory lists its files must not choose the cause.
     crashes.sort_by(|one, other| other.cause.key.cmp(&one.cause.key));
     for stream in [run.stderr, run.stdout] {

@@ -103,6 +103,35 @@ fn a_jvm_that_was_crashing_did_not_time_out() {
 }
 
 #[test]
+fn an_agent_that_left_no_log_is_told_by_what_its_process_printed() {
+    let lost = ended("Error. Agent communication error: java.io.EOFException");
+    let printing = |stdout: &str, stderr: &str| Sample {
+        agent_stdout: stdout.into(),
+        agent_stderr: stderr.into(),
+        ..lost.clone()
+    };
+    let jni = trace("FATAL ERROR in native method: bad ref 7", &["Shop.ring(Native Method)"]);
+    for (agent, othervm) in [
+        (printing(&banner(ASSERT), ""), exited(134).stdout(&banner(ASSERT))),
+        (printing(ASSERT, "").messages("Process id: 4242\n"), crash(ASSERT)),
+        (printing(&banner(ASSERT), ASSERT), crash(ASSERT)),
+        (printing(NATIVE_MEMORY, ""), exited(1).stdout(NATIVE_MEMORY)),
+        (printing("", OPENJ9_FAULT), exited(255).stderr(OPENJ9_FAULT)),
+        (printing(&jni, ""), exited(134).stdout(&jni)),
+    ] {
+        assert_eq!((agent.id(), agent.crashed()), (othervm.id(), true), "{agent:#?}");
+    }
+    let hung = Sample { status: TIMED_OUT.into(), ..printing(ASSERT, "") };
+    assert!(hung.messages("Process id: 4242\n").crashed());
+
+    // A child that inherits the agent's streams prints there too.
+    assert_eq!(printing(ASSERT, "").messages("Process id: 7\n").id(), lost.id());
+    for run in [threw("a.Error: the child exited with 134"), ended(TIMED_OUT)] {
+        assert_eq!(Sample { agent_stdout: ASSERT.into(), ..run.clone() }.id(), run.id());
+    }
+}
+
+#[test]
 fn a_childs_log_alone_is_no_cause() {
     let log = childs_log();
     for (run, kind) in

@@ -25,6 +25,8 @@ pub struct Sample {
     pub messages: String,
     pub stdout: String,
     pub stderr: String,
+    pub agent_stdout: String,
+    pub agent_stderr: String,
     pub logs: Vec<String>,
 }
 
@@ -91,7 +93,8 @@ impl Sample {
     pub fn edited(&self, mut edit: impl FnMut(&str) -> String) -> Self {
         let mut copy = self.clone();
         let texts = [&mut copy.status, &mut copy.messages, &mut copy.stdout, &mut copy.stderr];
-        texts.into_iter().chain(&mut copy.logs).for_each(|text| *text = edit(text));
+        let of_agent = [&mut copy.agent_stdout, &mut copy.agent_stderr];
+        texts.into_iter().chain(of_agent).chain(&mut copy.logs).for_each(|text| *text = edit(text));
         copy
     }
 
@@ -107,9 +110,19 @@ impl Sample {
     }
 
     pub fn diagnosis(&self) -> Diagnosis {
-        let Self { test, action, status, messages, stdout, stderr, logs } = self;
+        let Self { test, action, status, messages, stdout, stderr, agent_stdout, agent_stderr, logs } = self;
         let logs: Vec<_> = logs.iter().map(String::as_str).collect();
-        diagnose(&FailedRun { test, action, status, messages, stdout, stderr, crash_logs: &logs })
+        diagnose(&FailedRun {
+            test,
+            action,
+            status,
+            messages,
+            stdout,
+            stderr,
+            agent_stdout,
+            agent_stderr,
+            crash_logs: &logs,
+        })
     }
 
     pub fn id(&self) -> String {
