@@ -1,6 +1,6 @@
 //! Each mistake gets one message that names its cause and its mend, and starts nothing.
 
-use crate::lab::{Lab, copy_jdk, jdk};
+use crate::lab::{Lab, copy_jdk, counts, jdk, text};
 
 #[test]
 fn mistakes_are_refused_before_anything_runs() {
@@ -67,4 +67,53 @@ fn a_jdk_without_a_release_file_has_a_version_and_keeps_its_name() {
     let version = banner.split_once("(build ").unwrap().1.split_once(')').unwrap().0;
     let report = lab.jtfarm("report --format markdown").stdout;
     assert!(report.contains(&format!("- JDK `nameless`: `{version}, ")), "{report}");
+}
+
+#[test]
+fn triage_knows_a_file_by_its_content_and_skips_none_that_is_named() {
+    let lab = Lab::new();
+    let log = include_str!("../../../triage/tests/fixtures/assert.txt");
+    let banner: String = log.split_inclusive('\n').take_while(|line| line.starts_with('#')).collect();
+    let result = |output: &str, status: &str| {
+        format!(
+            "#Test Results (version 2)\ntest=A.java\n#section:main\n----------System.out:(1/{})----------\n\
+             {output}result: {status}\n\ntest result: {status}\n",
+            output.len()
+        )
+    };
+    lab.write("Ok.jtr", &result("", "Passed. Execution successful"));
+    lab.write("Ok/hs_err_pid4242.log", log);
+    lab.write("renamed.txt", &result(&banner, "Failed. Unexpected exit from test [exit code: 134]"));
+    lab.write("logs/crash.log", log);
+    lab.write("logs/output.log", &banner);
+    lab.write("plain.txt", "nothing of note");
+    for (paths, code, results, failures) in [
+        ("Ok.jtr", 0, 1, 0),
+        ("Ok.jtr logs/crash.log", 1, 1, 1),
+        ("Ok.jtr Ok/hs_err_pid4242.log", 1, 1, 1),
+        ("Ok.jtr renamed.txt", 1, 2, 1),
+        ("renamed.txt logs/crash.log", 1, 1, 1),
+        ("logs", 1, 0, 1),
+        ("Ok.jtr plain.txt", 3, 1, 0),
+    ] {
+        let finished = lab.jtfarm(&format!("triage --json {paths}"));
+        let found = finished.json();
+        let counts = found["signatures"].as_array().unwrap().iter().map(|it| it["count"].as_u64().unwrap());
+        assert_eq!(
+            (finished.code, &found["results"], counts.sum::<u64>()),
+            (code, &results.into(), failures),
+            "{paths}"
+        );
+        assert_eq!(found["unreadable"].to_string().contains("plain.txt"), code == 3, "{paths}");
+    }
+}
+
+#[test]
+fn an_agent_that_crashes_without_a_log_has_crashed() {
+    let lab = Lab::new();
+    lab.test("Crashes", "", "crash();");
+    let report =
+        lab.json("run --flags '-XX:+ErrorFileToStdout -XX:-CreateCoredumpOnCrash' -- -agentvm suite");
+    assert_eq!(counts(&report["cells"][0]), "1 crashed");
+    assert!(text(&report["signatures"][0]["title"]).starts_with("SIGSEGV in "), "{report}");
 }
