@@ -1,7 +1,10 @@
 //! Serves the API and the dashboard on a listener.
 
+mod pacing;
+
 use std::time::Duration;
 
+use axum::http::{HeaderMap, header};
 use jtfarm_proto::v1::bundles_server::BundlesServer;
 use jtfarm_proto::v1::campaigns_server::CampaignsServer;
 use jtfarm_proto::v1::farm_server::FarmServer;
@@ -15,7 +18,10 @@ use tonic::transport::server::TcpIncoming;
 use tonic::transport::{Server, ServerTlsConfig};
 use tower::ServiceExt;
 
+pub use self::pacing::NoIdleLimit;
+use self::pacing::paced;
 use crate::access::Gate;
+use crate::services::IDLE_LIMIT;
 use crate::{Coordinator, CoordinatorError};
 
 pub enum Listener {
@@ -28,9 +34,20 @@ pub enum Listener {
 impl Coordinator {
     /// Serves until the listener ends, or until the store fails.
     pub async fn serve(&self, listener: Listener) -> Result<(), CoordinatorError> {
+        self.serve_with_idle_limit(listener, IDLE_LIMIT).await
+    }
+
+    /// A response ends when its client has read nothing of it for `idle_limit`.
+    pub async fn serve_with_idle_limit(
+        &self,
+        listener: Listener,
+        idle_limit: Duration,
+    ) -> Result<(), CoordinatorError> {
         let mut server = Server::builder().accept_http1(true);
         let mut gate = Gate::Owner;
-        if let Listener::Tcp(_) = listener {
+        if let Listener::Tcp(listener) = &listener {
+            // Each connection inherits this, and is closed by the kernel if its client takes no bytes at all.
+            socket2::SockRef::from(listener).set_tcp_user_timeout(Some(IDLE_LIMIT))?;
             let identity = self
                 .identity
                 .as_ref()
@@ -58,12 +75,15 @@ impl Coordinator {
             .add_service(FarmServer::new(self.clone()))
             .prepare();
         let (web, api) = (crate::web::router(self.clone(), gate.clone()), InterceptedService::new(api, gate));
+        let coordinator = self.clone();
         let either = move |request: axum::extract::Request| async move {
-            let kind = request.headers().get(axum::http::header::CONTENT_TYPE);
-            match kind.is_some_and(|kind| kind.as_bytes().starts_with(b"application/grpc")) {
-                true => api.oneshot(request).await.map(|response| response.map(axum::body::Body::new)),
+            let response = match is_grpc(request.headers()) {
+                true => {
+                    api.oneshot(request).await.map(|it| coordinator.with_packs(it.map(axum::body::Body::new)))
+                }
                 false => web.oneshot(request).await,
-            }
+            };
+            response.map(|response| paced(response, idle_limit))
         };
         let router = server.add_routes(axum::Router::new().fallback(either).into());
         let serving = async {
@@ -86,4 +106,8 @@ impl Coordinator {
             }
         }
     }
+}
+
+fn is_grpc(headers: &HeaderMap) -> bool {
+    headers.get(header::CONTENT_TYPE).is_some_and(|kind| kind.as_bytes().starts_with(b"application/grpc"))
 }

@@ -1,11 +1,21 @@
 //! Taking bundles from clients and giving them to workers.
 
+use std::fs::File;
+use std::io::{Read, Take};
+use std::sync::Arc;
+
+use axum::body::Body;
+use futures_util::stream;
+use http_body::Frame;
+use http_body_util::StreamBody;
+use jtfarm_bundle::Shelf;
 use jtfarm_model::{Digest, Role};
 use jtfarm_proto::v1::bundles_server::Bundles;
 use jtfarm_proto::{Wire, from_wire, v1};
-use tonic::{Request, Response, Streaming};
+use prost::encoding::{WireType, encode_key, encode_varint};
+use tonic::{Request, Response, Status, Streaming};
 
-use super::{Parts, Reply};
+use super::{Failed, IDLE_LIMIT, PIECE_BYTES, Parts, Reply, read_disk, trailers};
 use crate::Coordinator;
 use crate::access::Caller;
 
@@ -21,7 +31,8 @@ impl Bundles for Coordinator {
 
     async fn upload(&self, request: Request<Streaming<v1::Pack>>) -> Reply<()> {
         let (caller, mut packs) = Caller::admit(request, &[Role::Operator])?;
-        while let Some(pack) = packs.message().await? {
+        let idle = |_| Status::deadline_exceeded("the upload has stalled; submit again");
+        while let Some(pack) = tokio::time::timeout(IDLE_LIMIT, packs.message()).await.map_err(idle)?? {
             caller.check_again()?;
             self.blocking(move |coordinator| {
                 coordinator.require_disk().and_then(|()| Ok(coordinator.shelf.add(&pack.data)?))
@@ -36,11 +47,70 @@ impl Bundles for Coordinator {
     async fn download(&self, request: Request<v1::Pieces>) -> Reply<Self::DownloadStream> {
         let pieces: Vec<Digest> =
             from_wire(Caller::admit(request, &[Role::Worker, Role::Operator])?.1.digests)?;
-        self.streaming(move |Self { shelf, .. }, sink| {
-            shelf
-                .packs_of(&pieces)?
-                .into_iter()
-                .try_for_each(|pack| sink.send(v1::Pack { data: shelf.read_pack(pack)? }))
-        })
+        let shelf = self.shelf.clone();
+        let packs = read_disk(move || Ok(shelf.packs_of(&pieces)?)).await?;
+        let mut response = Response::<Self::DownloadStream>::new(Box::pin(stream::empty()));
+        response.extensions_mut().insert(PacksToSend(packs));
+        Ok(response)
     }
+}
+
+/// Stands for the body of a download. tonic would hold each client's packs whole in memory, at some MiB a
+/// client, so the messages are written here, piece by piece.
+#[derive(Clone)]
+struct PacksToSend(Vec<Digest>);
+
+impl Coordinator {
+    /// Gives a download's response its body, and leaves any other as it is.
+    pub(crate) fn with_packs(&self, mut response: axum::response::Response) -> axum::response::Response {
+        let Some(PacksToSend(packs)) = response.extensions_mut().remove() else { return response };
+        let messages = PackMessages { shelf: self.shelf.clone(), packs: packs.into_iter(), open: None };
+        let frames = stream::unfold(Some(messages), |messages| async {
+            let mut messages = messages?;
+            let (frame, messages) = match read_disk(move || Ok((messages.next_piece()?, messages))).await {
+                Ok((piece, _)) if piece.is_empty() => (trailers(&Status::ok("")), None),
+                Ok((piece, messages)) => (Frame::data(piece.into()), Some(messages)),
+                Err(status) => (trailers(&status), None),
+            };
+            Some((Ok::<_, Status>(frame), messages))
+        });
+        response.map(|_| Body::new(StreamBody::new(frames)))
+    }
+}
+
+/// The bytes of a gRPC stream of `Pack` messages.
+struct PackMessages {
+    shelf: Arc<Shelf>,
+    packs: std::vec::IntoIter<Digest>,
+    /// What is left of the pack that is being sent.
+    open: Option<Take<File>>,
+}
+
+impl PackMessages {
+    /// Empty at the end.
+    fn next_piece(&mut self) -> Result<Vec<u8>, Failed> {
+        let (mut piece, mut file) = match self.open.take() {
+            Some(file) => (Vec::new(), file),
+            None => {
+                let Some(pack) = self.packs.next() else { return Ok(Vec::new()) };
+                let file = self.shelf.open_pack(pack)?;
+                let length = file.metadata()?.len();
+                (message_header(length), file.take(length))
+            }
+        };
+        let start = piece.len();
+        piece.resize(start + file.limit().min(PIECE_BYTES as u64) as usize, 0);
+        file.read_exact(&mut piece[start..])?;
+        self.open = Some(file).filter(|file| file.limit() > 0);
+        Ok(piece)
+    }
+}
+
+/// All that comes before a pack's bytes: gRPC's flag for "not compressed" and its length of the message, and
+/// then the key and length of `Pack.data`.
+fn message_header(pack_bytes: u64) -> Vec<u8> {
+    let mut field = Vec::new();
+    encode_key(1, WireType::LengthDelimited, &mut field);
+    encode_varint(pack_bytes, &mut field);
+    [&[0][..], &((field.len() as u64 + pack_bytes) as u32).to_be_bytes(), &field].concat()
 }

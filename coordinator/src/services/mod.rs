@@ -4,24 +4,31 @@ mod artifacts;
 mod bundles;
 mod campaigns;
 mod farm;
+mod streaming;
 mod watch;
 mod work;
 
-use std::io::{BufWriter, Write};
+use std::time::Duration;
 
+use axum::body::Bytes;
+use axum::http::HeaderMap;
+use futures_util::stream::BoxStream;
+use http_body::Frame;
 use jtfarm_bundle::BundleError;
 use jtfarm_scheduler::{Refusal, WorkerRefusal};
 use jtfarm_store::StoreError;
-use tokio::sync::mpsc;
-use tokio_stream::wrappers::ReceiverStream;
+use tokio::sync::Semaphore;
 use tonic::{Response, Status};
 
 use crate::Coordinator;
 
-const PIECE_BYTES: usize = 256 << 10;
+/// A stream ends when its client has taken or sent nothing for this long. That leaves time to read in a pager.
+pub const IDLE_LIMIT: Duration = Duration::from_secs(300);
+/// How much of a stream is read and sent at a time. With its framing it is under 64 KiB.
+const PIECE_BYTES: usize = 60 << 10;
 
 type Reply<T> = Result<Response<T>, Status>;
-pub type Parts<T> = ReceiverStream<Result<T, Status>>;
+pub type Parts<T> = BoxStream<'static, Result<T, Status>>;
 
 /// Why a call failed, from whichever part of the coordinator.
 pub struct Failed(Status);
@@ -33,27 +40,7 @@ impl Coordinator {
         work: impl FnOnce(&Self) -> Result<T, Failed> + Send + 'static,
     ) -> Result<T, Status> {
         let coordinator = self.clone();
-        let done = tokio::task::spawn_blocking(move || work(&coordinator)).await;
-        done.map_err(|_| Status::internal("the call failed"))?.map_err(|failed| failed.0)
-    }
-
-    /// Streams what `work` sends, no faster than the client reads it.
-    pub(crate) fn streaming<T: Send + 'static>(
-        &self,
-        work: impl FnOnce(&Self, &Sink<T>) -> Result<(), Failed> + Send + 'static,
-    ) -> Reply<Parts<T>> {
-        let (coordinator, (sender, receiver)) = (self.clone(), mpsc::channel(4));
-        tokio::task::spawn_blocking(move || {
-            let sink = Sink(sender);
-            // A stream that merely ended would pass for a complete one.
-            let worked = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| work(&coordinator, &sink)));
-            if let Err(Failed(status)) =
-                worked.unwrap_or_else(|_| Err(Status::internal("the call failed").into()))
-            {
-                let _ = sink.0.blocking_send(Err(status));
-            }
-        });
-        Ok(Response::new(ReceiverStream::new(receiver)))
+        on_thread(move || work(&coordinator)).await
     }
 
     fn require_disk(&self) -> Result<(), Failed> {
@@ -64,36 +51,36 @@ impl Coordinator {
     }
 }
 
-pub struct Sink<T>(mpsc::Sender<Result<T, Status>>);
-
-impl<T> Sink<T> {
-    fn send(&self, part: T) -> Result<(), Failed> {
-        self.0.blocking_send(Ok(part)).map_err(|_| Status::cancelled("the client has gone").into())
-    }
-
-    /// Sends what `write` writes, in parts that `wrap` makes.
-    pub(crate) fn write(
-        &self,
-        wrap: fn(Vec<u8>) -> T,
-        write: impl FnOnce(&mut BufWriter<Pieces<T>>) -> Result<(), StoreError>,
-    ) -> Result<(), Failed> {
-        let mut out = BufWriter::with_capacity(PIECE_BYTES, Pieces(self, wrap));
-        write(&mut out)?;
-        out.flush().map_err(|error| Status::from(error).into())
-    }
+/// Reads the next piece of a stream. Streams take turns, so that a thousand of them need only a few threads
+/// and keep no other call waiting.
+async fn read_disk<T: Send + 'static>(
+    read: impl FnOnce() -> Result<T, Failed> + Send + 'static,
+) -> Result<T, Status> {
+    static READERS: Semaphore = Semaphore::const_new(8);
+    let _turn = READERS.acquire().await;
+    on_thread(read).await
 }
 
-pub struct Pieces<'a, T>(&'a Sink<T>, fn(Vec<u8>) -> T);
+async fn on_thread<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T, Failed> + Send + 'static,
+) -> Result<T, Status> {
+    let done = tokio::task::spawn_blocking(work).await;
+    done.map_err(|_| Status::internal("the call failed"))?.map_err(|failed| failed.0)
+}
 
-impl<T> Write for Pieces<'_, T> {
-    fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
-        let piece = &bytes[..bytes.len().min(PIECE_BYTES)];
-        self.0.send(self.1(piece.to_vec())).map_err(|_| std::io::ErrorKind::BrokenPipe)?;
-        Ok(piece.len())
-    }
+/// The last frame of a gRPC response.
+pub fn trailers(status: &Status) -> Frame<Bytes> {
+    let mut headers = HeaderMap::new();
+    status.add_header(&mut headers).expect("a status's message is escaped to fit in a header");
+    Frame::trailers(headers)
+}
 
-    fn flush(&mut self) -> std::io::Result<()> {
-        Ok(())
+impl From<std::io::Error> for Failed {
+    fn from(error: std::io::Error) -> Self {
+        Self(match error.kind() {
+            std::io::ErrorKind::InvalidData => Status::data_loss(error.to_string()),
+            _ => store_status(error.into()),
+        })
     }
 }
 
@@ -113,6 +100,7 @@ impl From<BundleError> for Failed {
     fn from(error: BundleError) -> Self {
         Self(match error {
             BundleError::Io { .. } => Status::internal(error.to_string()),
+            BundleError::DamagedPack(_) => Status::data_loss(error.to_string()),
             BundleError::Missing(_) => Status::failed_precondition(
                 "the farm does not have all of the campaign's files; submit it anew",
             ),
@@ -125,6 +113,7 @@ pub fn store_status(error: StoreError) -> Status {
     match error {
         StoreError::NotFound(_) => Status::not_found(error.to_string()),
         StoreError::Ambiguous(_) | StoreError::Refused(_) => Status::invalid_argument(error.to_string()),
+        StoreError::Damaged(_) => Status::data_loss(error.to_string()),
         _ => Status::internal(error.to_string()),
     }
 }

@@ -14,6 +14,7 @@ use super::{Parts, Reply, store_status};
 use crate::Coordinator;
 use crate::access::Caller;
 use crate::dispatcher::{Desk, Dispatcher, Update};
+use crate::server::NoIdleLimit;
 
 /// Interrupts its campaign however the call ends.
 struct Tether(Dispatcher, CampaignId);
@@ -50,7 +51,7 @@ impl Coordinator {
         let (campaign, updates) = self.dispatcher.ask(subscribe).await?;
         // What was on disk before the start would read as a campaign at rest.
         let first = (!hold).then(|| Arc::new(Update { campaign, failures: Vec::new() }));
-        let (events, receiver) = mpsc::channel(16);
+        let (events, receiver) = mpsc::channel(1);
         let follower = Follower { coordinator: self.clone(), caller, events: events.clone() };
         tokio::spawn(async move {
             let _tether = tether;
@@ -61,7 +62,12 @@ impl Coordinator {
                 },
             }
         });
-        Ok(Response::new(ReceiverStream::new(receiver)))
+        let mut response = Response::<Parts<_>>::new(Box::pin(ReceiverStream::new(receiver)));
+        if hold {
+            // The campaign would end with the stream, only because nobody read its output for a while.
+            response.extensions_mut().insert(NoIdleLimit);
+        }
+        Ok(response)
     }
 }
 

@@ -28,10 +28,7 @@ pub async fn artifact(State(it): State<Coordinator>, Path((run, index)): Path<(S
         failure.evidence.artifacts.get(index).ok_or_else(|| Status::not_found("the run has no such file"))?;
     let digest =
         artifact.digest.ok_or_else(|| Status::not_found(artifact.dropped.clone().unwrap_or_default()))?;
-    let parts = it.streaming(move |it, sink| {
-        sink.write(|bytes| bytes, |out| it.store.read_artifact(failure.campaign, digest, u64::MAX, out))
-    });
-    attachment(&artifact.name, parts?.into_inner())
+    attachment(&artifact.name, it.artifact_pieces(failure.campaign, digest))
 }
 
 pub async fn report(
