@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Measures one coordinator under bench/load: many workers, many results, and queries on what they leave."""
+"""Measures one coordinator under bench/load: many workers, many results or downloads, and queries on what they leave."""
 
 import argparse
 import json
@@ -8,6 +8,8 @@ import shutil
 import statistics
 import subprocess
 import time
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from common import JTFARM, interval
@@ -26,10 +28,14 @@ class Loaded(Farm):
 
     def play(self, workers, seconds, *options):
         """Yields the generator's counts every second."""
-        command = [LOAD, self.home / "farm", "play", f"--workers={workers}", f"--seconds={seconds}", *options]
-        with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+        return self.generate("play", f"--workers={workers}", f"--seconds={seconds}", *options)
+
+    def generate(self, *arguments: str) -> Iterator[dict[str, float]]:
+        with subprocess.Popen([LOAD, self.home / "farm", *arguments], stdout=subprocess.PIPE) as process:
             try:
-                yield from map(json.loads, process.stdout)
+                yield from map(json.loads, process.stdout or [])
+                if process.wait():
+                    raise SystemExit("the load generator has failed")
             finally:
                 process.terminate()
 
@@ -106,6 +112,24 @@ def ingest(options):
         print(f"{batch} a message: discarded {interval(discarded)}/s, durable {interval(durable)}/s, ratio {interval([b / a for a, b in turns])}")
 
 
+def fetch(options: argparse.Namespace) -> None:
+    """Many clients download one bundle at once, until all have it or the time is up. `list` runs meanwhile."""
+    with Loaded() as farm, ThreadPoolExecutor() as threads:
+        farm.submit(5, 2, 1)
+        size = [f"--clients={options.clients}", f"--stalled={options.stalled}", f"--megabytes={options.megabytes}"]
+        counts = farm.generate("fetch", *size, f"--seconds={options.seconds}")
+        next(counts)
+        downloads = threads.submit(list, counts)
+        latencies: list[float] = []
+        while not (latencies and downloads.done()):
+            latencies.append(seconds(lambda: farm("list"), 1))
+            time.sleep(0.2)
+        last = downloads.result()[-1]
+        print(f"{last['bytes'] / 1e9:.1f} GB in {last['seconds']:.0f} s, {last['finished']} downloads finished")
+        print(f"list, {len(latencies)} times: median {statistics.median(latencies):.3f} s, worst {max(latencies):.3f} s")
+        print(f"the coordinator's peak: {farm.peak_mib():.0f} MiB")
+
+
 def queries(farm):
     campaign, earlier = (it["campaign"] for it in farm("list"))
     signature = farm("failures", campaign)["signatures"][0]
@@ -165,13 +189,16 @@ def store(options):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("what", choices=["workers", "ingest", "store"])
+    parser.add_argument("what", choices=["workers", "ingest", "store", "fetch"])
     parser.add_argument("--workers", type=int, default=10_000)
     parser.add_argument("--seconds", type=int, default=300)
     parser.add_argument("--batches", type=int, nargs="+", default=[1, 10])
     parser.add_argument("--cells", type=int, default=100_000)
     parser.add_argument("--runs", type=int, default=100)
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--clients", type=int, default=1000)
+    parser.add_argument("--stalled", type=int, default=0, help="how many of the clients read nothing")
+    parser.add_argument("--megabytes", type=int, default=300)
     options = parser.parse_args()
     resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
     try:

@@ -1,5 +1,6 @@
 //! A load generator: workers that run nothing, each on its own TLS connection to a coordinator on loopback.
 
+mod fetch;
 mod player;
 
 use std::net::SocketAddr;
@@ -13,6 +14,7 @@ use clap::{Args, Parser, Subcommand};
 use jtfarm_model::*;
 use jtfarm_proto::{Address, Connection, Join, Wire, v1};
 
+use crate::fetch::Fetch;
 use crate::player::{Counters, Player};
 
 #[derive(Parser)]
@@ -34,6 +36,8 @@ enum Command {
     },
     /// Play workers, and print a line of counts every second
     Play(Play),
+    /// Upload a bundle, let many clients download it at once, and print a line of counts every second
+    Fetch(Fetch),
 }
 
 #[derive(Args)]
@@ -121,6 +125,7 @@ async fn main() -> Result<()> {
             };
             println!("{rows}");
         }
+        Command::Fetch(fetch) => fetch.run(&join).await?,
         Command::Play(play) => {
             let (counters, play, began) = (Arc::new(Counters::default()), Arc::new(play), Instant::now());
             for number in 0..play.workers {
