@@ -40,6 +40,7 @@ pub struct CampaignFile {
     #[serde(rename = "match")]
     pub aim: Option<String>,
     pub fail_on: Option<FailOn>,
+    pub baseline: Option<String>,
     pub jfr: Option<String>,
     pub no_replay: bool,
     pub slots: Option<u32>,

@@ -155,7 +155,7 @@ fn settings(arguments: &RunArguments, file: &CampaignFile, is_remote: bool) -> R
         },
         aim: arguments.aim.clone().or(file.aim.clone()),
         tolerates_known: arguments.fail_on.or(file.fail_on) == Some(FailOn::New),
-        baseline: arguments.baseline.clone(),
+        baseline: arguments.baseline.clone().or(file.baseline.clone()),
         rechecks: None,
         stale_entries: Vec::new(),
         no_replay: arguments.no_replay || file.no_replay,
