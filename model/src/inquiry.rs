@@ -7,6 +7,10 @@ use crate::stats::{Ratio, Sample};
 use crate::{CellId, InvalidPlan, Plan, Run, Setup, Variation};
 
 pub const MARGINS: std::ops::RangeInclusive<f64> = 1.05..=100.0;
+pub const TOLERANCES: std::ops::RangeInclusive<f64> = 1e-7..=1.0;
+pub const DEFAULT_TOLERANCE: f64 = 0.01;
+/// A test that is shown to fail less in B has this many times the tolerance for each of its signatures.
+pub const TOLERANCE_FACTOR_IF_BETTER: f64 = 5.0;
 pub const MAX_BISECTED_BUILDS: usize = 1000;
 /// The most combinations of cell and candidate that a hunt starts with.
 pub const MAX_HUNTED: usize = 2000;
@@ -27,12 +31,21 @@ pub enum Question {
 pub struct Compare {
     /// Rates whose ratio is within this count as the same.
     pub margin: f64,
+    /// B is cleared once no test's rate can be this much above the margin. `None` is [`DEFAULT_TOLERANCE`].
+    #[serde(default)]
+    pub tolerance: Option<f64>,
+}
+
+impl Compare {
+    pub fn tolerance(&self) -> f64 {
+        self.tolerance.unwrap_or(DEFAULT_TOLERANCE)
+    }
 }
 
 /// The plan has one cell for each build, the oldest first.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Bisect {
-    /// How often a bad build fails, if that is known.
+    /// A guess at how often a bad build fails. It steers the search, and has no part in confirming the answer.
     pub rate: Option<f64>,
 }
 
@@ -55,8 +68,9 @@ impl Question {
         let require = |holds: bool, rule: &str| holds.then_some(()).ok_or(InvalidPlan::Question(rule.into()));
         require(!plan.setups.iter().any(Setup::is_added), "only a search may use the axis `tried`")?;
         match self {
-            Self::Compare(Compare { margin }) => {
-                require(MARGINS.contains(margin), "a margin is a ratio from 1.05 to 100")?;
+            Self::Compare(compare) => {
+                require(MARGINS.contains(&compare.margin), "a margin is a ratio from 1.05 to 100")?;
+                require(TOLERANCES.contains(&compare.tolerance()), "a tolerance is from 0.00001% to 100%")?;
                 let tests = plan.cells().map(|cell| &plan.test(cell).name).collect::<Vec<_>>();
                 let (a, b) = tests.split_at(cells / 2);
                 require(a == b, "a comparison needs the same tests in both arms")
@@ -163,6 +177,52 @@ pub struct Comparison {
     /// B's rate over A's.
     pub ratio: Ratio,
     pub signatures: Vec<SignatureComparison>,
+    /// The tests that have failed or cannot be judged, the worst first. A long list is cut short.
+    #[serde(default)]
+    pub tests: Vec<TestComparison>,
+    /// `None` in an answer that was stored before tests were judged one by one.
+    #[serde(default)]
+    pub clearance: Option<Clearance>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct TestComparison {
+    pub test: String,
+    /// Its cell in B.
+    pub cell: CellId,
+    pub a: Sample,
+    pub b: Sample,
+    pub verdict: TestVerdict,
+    /// The signatures of which this test is shown to have more in B.
+    pub worse_signatures: Vec<String>,
+}
+
+/// The worst comes first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum TestVerdict {
+    /// It fails more in B, in all or with one signature.
+    BFailsMore,
+    /// It could not get its runs in one of the arms, so B cannot be cleared.
+    Incomplete,
+    Undecided,
+    /// It is no worse in B than the margin and the tolerance allow.
+    Cleared,
+    /// It is deselected in one of the arms, or only skips.
+    NotCompared,
+}
+
+/// How far the tests have been cleared, one by one.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Clearance {
+    /// What the sum of all tests shows.
+    pub pooled: Verdict,
+    pub tolerance: f64,
+    /// The tests that should run in both arms, and how many of those are cleared.
+    pub compared: u32,
+    pub cleared: u32,
+    /// Any failure that a test has shown in neither arm is rarer than this in B.
+    pub unseen_below: f64,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -176,12 +236,35 @@ pub struct SignatureComparison {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Bisection {
-    /// For each build, the chance that it is the first bad one. The rest is that none is bad.
+    /// For each build, an estimate of the chance that it is the first bad one. The first build's is that
+    /// all fail alike, and the rest is that none is bad.
     pub probabilities: Vec<f64>,
     /// For each build, the runs that this rests on.
     pub samples: Vec<Sample>,
     pub first_bad: Option<u32>,
+    /// Whether `confirmation` has succeeded.
     pub is_final: bool,
+    #[serde(default)]
+    pub confirmation: Option<Confirmation>,
+}
+
+/// A claim about two builds, and the fresh runs that test it.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Confirmation {
+    pub claim: Claim,
+    pub older: u32,
+    pub newer: u32,
+    pub older_runs: Sample,
+    pub newer_runs: Sample,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Claim {
+    /// The newer build fails more than the older. No build between them runs.
+    Rise,
+    /// The newest build that runs fails less than twice as often as the oldest.
+    NoRise,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

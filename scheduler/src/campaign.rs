@@ -43,8 +43,8 @@ pub struct LiveCampaign {
     pub strategy: Option<Box<dyn Strategy>>,
     /// Something has happened that the strategy has not seen.
     pub has_news: bool,
-    /// The strategy's, if that has yet to be saved.
-    pub memory: Option<jtfarm_model::StrategyState>,
+    /// The strategy's state, if that has yet to be saved.
+    pub unsaved_strategy: Option<jtfarm_model::StrategyState>,
     has_new_cells: bool,
     /// The runs that are out.
     leased: u64,
@@ -118,7 +118,7 @@ impl LiveCampaign {
             has_shrunk: true,
             strategy: None,
             has_news: false,
-            memory: None,
+            unsaved_strategy: None,
             has_new_cells: false,
             leased: 0,
             remaining: [0; 3],
@@ -126,7 +126,7 @@ impl LiveCampaign {
             changed_cells: BTreeSet::new(),
         };
         live.campaign.progress.cells = live.cells.len() as u32;
-        live.begin_strategy(strategy.as_deref());
+        live.resume_strategy(strategy);
         live.refresh_all();
         live
     }
@@ -389,7 +389,7 @@ impl LiveCampaign {
         if std::mem::take(&mut self.has_new_cells) {
             changes.push(Change::Plan(id, self.plan.clone()));
         }
-        changes.extend(self.memory.take().map(|memory| Change::Strategy(id, memory)));
+        changes.extend(self.unsaved_strategy.take().map(|state| Change::Strategy(id, state)));
         for cell in std::mem::take(&mut self.changed_cells) {
             changes.push(Change::Cell(id, cell, self.state(cell).clone()));
         }

@@ -1,18 +1,28 @@
 //! Joins a campaign to its strategy.
 
-use jtfarm_model::{Cell, CellId, Question, Run, Variation};
+use jtfarm_model::{Answer, Cell, CellId, Run, StrategyState, Variation};
 
 use crate::campaign::LiveCampaign;
 use crate::cell;
 use crate::strategy::{Cells, Supply, Trial, strategy};
 
 impl LiveCampaign {
-    /// Cells that a search has added are no part of its question.
-    pub fn begin_strategy(&mut self, memory: Option<&str>) {
+    /// Goes on from a saved state. An answer that is final stands as it was given.
+    pub fn resume_strategy(&mut self, state: Option<StrategyState>) {
+        if !self.campaign.answer.as_ref().is_some_and(Answer::is_final) {
+            self.begin_strategy(state);
+        }
+    }
+
+    fn begin_strategy(&mut self, state: Option<StrategyState>) {
         let Some(question) = &self.plan.question else { return };
+        // Cells that a search has added are no part of its question.
         let asked = self.plan.cells().filter(|&cell| !self.plan.setup(cell).is_added()).count() as u32;
-        let strategy = strategy(question, asked, self.campaign.settings.aim.is_some(), memory);
-        self.campaign.answer = Some(strategy.answer());
+        let mut strategy = strategy(question, asked, self.campaign.settings.aim.is_some());
+        if let Some(Err(misfit)) = state.map(|state| strategy.restore(state, self.campaign.progress.cells)) {
+            tracing::warn!(campaign = %self.campaign.id, "{misfit}; the question starts again on new runs");
+        }
+        self.campaign.answer = Some(strategy.answer(self));
         (self.strategy, self.has_news) = (Some(strategy), true);
     }
 
@@ -34,21 +44,23 @@ impl LiveCampaign {
         let Some(mut strategy) = self.strategy.take() else { return };
         let was_over = self.is_over();
         strategy.steer(self);
-        self.campaign.answer = Some(strategy.answer());
-        (self.memory, self.strategy, self.has_news) = (Some(strategy.memory()), Some(strategy), false);
+        self.campaign.answer = Some(strategy.answer(self));
+        self.unsaved_strategy = Some(strategy.state());
+        (self.strategy, self.has_news) = (Some(strategy), false);
         if self.is_over() != was_over {
             self.has_shrunk = true;
             self.refresh_all();
         }
     }
 
-    /// The run of a comparison's other arm that goes to the same worker, and whether it goes first.
-    /// That is by lot, so that neither arm is always the one that starts beside the other.
+    /// The run that is compared with this one and so goes to the same worker, and whether it goes first.
+    /// That is by lot, so that neither is always the one that starts beside the other.
     pub fn partner(&self, run: Run) -> Option<(Run, bool)> {
-        let Some(Question::Compare(_)) = self.plan.question else { return None };
-        let half = self.campaign.progress.cells / 2;
-        let cell = CellId(if run.cell.0 < half { run.cell.0 + half } else { run.cell.0 - half });
-        let (own, partner) = (run.id(self.campaign.id), Run { cell, ..run });
+        let cell = self.strategy.as_ref()?.paired_with(run.cell)?;
+        // The results of the two cells are taken in step, from wherever each has got to.
+        let ahead = run.ordinal.checked_sub(cell::prefix_end(self.state(run.cell)))?;
+        let partner = Run { cell, ordinal: cell::prefix_end(self.state(cell)) + ahead };
+        let own = run.id(self.campaign.id);
         Some((partner, partner.id(self.campaign.id).0.as_bytes()[15] < own.0.as_bytes()[15]))
     }
 }
@@ -66,6 +78,18 @@ impl Cells for LiveCampaign {
         } else {
             Supply::Awaited
         }
+    }
+
+    fn fell_short(&self, id: CellId) -> bool {
+        self.state(id).not_run.as_ref().is_some_and(|reason| reason.kind.is_shortfall())
+    }
+
+    fn unusable_flags(&self, id: CellId) -> &[String] {
+        self.state(id).not_run.as_ref().map_or(&[], |reason| &reason.unusable_flags)
+    }
+
+    fn test_name(&self, id: CellId) -> &str {
+        &self.plan.test(self.cell(id)).name
     }
 
     fn take(&mut self, id: CellId) -> Trial {

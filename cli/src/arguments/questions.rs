@@ -47,13 +47,16 @@ pub struct CompareArguments {
     /// Rates within this ratio of each other count as no difference
     #[arg(long, value_name = "RATIO", default_value = "2", value_parser = |text: &str| text.trim_end_matches(['x', '×']).parse::<f64>())]
     pub margin: f64,
+    /// Clear B once no test can fail this much more often than the margin allows; a larger one takes fewer runs [default: 1%]
+    #[arg(long, value_name = "RATE", value_parser = parse_share)]
+    pub tolerance: Option<f64>,
     #[command(flatten)]
     pub campaign: RunArguments,
 }
 
 #[derive(Args)]
 pub struct BisectArguments {
-    /// How often a bad build fails, such as 5%, if you know that. It saves runs. At 5% or less, good builds must never fail
+    /// About how often a bad build fails, such as 5%. A good guess saves runs, and a bad one only costs runs
     #[arg(long, value_parser = parse_share)]
     pub rate: Option<f64>,
     #[command(flatten)]

@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use jtfarm_model::stats::pairs_to_clear;
 use jtfarm_model::{Bisect, Compare, Hunt, Plan, Question, Variation};
 
 use super::axes::flag_words;
@@ -12,22 +13,24 @@ use super::{Arm, Planned, candidates, here, plan_arm};
 use crate::arguments::{BisectArguments, CompareArguments, HuntArguments, RunArguments};
 
 /// The runs that a question gets if the user sets no limit.
-fn default_budget(question: &Question) -> u64 {
+fn default_budget(question: &Question, cells: u64) -> u64 {
     match question {
-        Question::Compare(_) => 20_000,
+        // Each test must be cleared by itself, and one that fails at times takes longer than a clean one.
+        Question::Compare(compare) => (2 * cells * pairs_to_clear(compare.tolerance())).max(20_000),
         Question::Bisect(_) | Question::Minimize(_) => 5000,
         Question::Hunt(_) => 2000,
     }
 }
 
 fn ask(mut planned: Planned, question: Question) -> Result<Planned> {
+    let cells = planned.submission.plan.cells().count() as u64;
     let stop = &mut planned.submission.settings.stop;
     ensure!(
         stop.max_failures.is_none() && stop.until_below.is_none(),
         "this command stops when it has its answer; limit it with --budget, --duration or -n"
     );
     if !stop.has_budget() {
-        stop.budget = Some(default_budget(&question));
+        stop.budget = Some(default_budget(&question, cells));
     }
     planned.submission.plan.question = Some(question);
     planned.submission.plan.validate()?;
@@ -63,7 +66,8 @@ pub fn bisect(arguments: &BisectArguments, is_remote: bool) -> Result<Planned> {
 }
 
 pub fn compare(arguments: &CompareArguments, is_remote: bool) -> Result<Planned> {
-    let CompareArguments { a, b, a_flags, b_flags, a_tests, b_tests, margin, campaign } = arguments;
+    let CompareArguments { a, b, a_flags, b_flags, a_tests, b_tests, margin, tolerance, campaign } =
+        arguments;
     let arms =
         [("A", a, a_flags, a_tests), ("B", b, b_flags, b_tests)].map(|(name, build, flags, tests)| Arm {
             name: Some(name),
@@ -78,7 +82,7 @@ pub fn compare(arguments: &CompareArguments, is_remote: bool) -> Result<Planned>
     let mut planned = plan_arm(campaign, is_remote, &arms[0]).context("in A")?;
     let b = plan_arm(campaign, is_remote, &arms[1]).context("in B")?;
     join(&mut planned.submission.plan, b.submission.plan)?;
-    ask(planned, Question::Compare(Compare { margin: *margin }))
+    ask(planned, Question::Compare(Compare { margin: *margin, tolerance: *tolerance }))
 }
 
 /// Appends B to A. A test that only one of them has is left out.

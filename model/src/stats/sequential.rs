@@ -9,8 +9,11 @@ use serde::{Deserialize, Serialize};
 use super::{Sample, boundary};
 use crate::Side;
 
-/// The chance of a wrong claim in each direction. Of 5%, this leaves 1% for single signatures.
+/// The chance of a wrong claim in each direction. Of 5%, this leaves 1% for single tests and signatures.
 pub const PAIRED_ERROR: f64 = 0.02;
+/// The chance of clearing a test that is worse than allowed. With [`PAIRED_ERROR`] for wrongly taking it to be
+/// better, which loosens what is allowed, that makes 5%.
+const CLEARING_ERROR: f64 = 0.03;
 const BOUND_ERROR: f64 = 0.05;
 
 /// The log of the mean wealth over bets that are spread evenly on 0 to 1.
@@ -68,22 +71,43 @@ impl Pairs {
         self.only_b + self.both
     }
 
+    /// The pairs in which either run failed.
+    pub fn failed(self) -> u64 {
+        self.only_a + self.only_b + self.both
+    }
+
     pub fn swapped(self) -> Self {
         Self { only_a: self.only_b, only_b: self.only_a, ..self }
     }
 
-    /// Whether B's rate is shown to be less than `ratio` times A's.
+    /// The log of the wealth of a gambler who bets that B's rate is less than `ratio` times A's plus `excess`.
     ///
-    /// The gambler wins `ratio` stakes when A fails and loses one when B does. That needs no
-    /// independence within a pair, whose runs share a seed and a host.
-    pub fn shows_below(self, ratio: f64, error: f64) -> bool {
-        let wealth = log_mean_wealth::<64>(|bet| {
+    /// The gambler wins `ratio` stakes when A fails, loses one when B does, and wins `excess` in each of the
+    /// `count` pairs. That needs no independence within a pair, whose runs share a seed and a host.
+    fn log_wealth(self, count: u64, ratio: f64, excess: f64) -> f64 {
+        let neither = count.saturating_sub(self.failed());
+        let wins = [(self.only_a, ratio), (self.only_b, -1.0), (self.both, ratio - 1.0), (neither, 0.0)];
+        log_mean_wealth::<64>(|bet| {
             let stake = (bet * FRAC_PI_2).sin();
-            self.only_a as f64 * (stake * ratio).ln_1p()
-                + self.only_b as f64 * (-stake).ln_1p()
-                + self.both as f64 * (stake * (ratio - 1.0)).ln_1p()
-        });
-        wealth >= -error.ln()
+            let seen = wins.iter().filter(|(times, _)| *times > 0);
+            seen.map(|&(times, win)| times as f64 * (stake * (win + excess)).ln_1p()).sum()
+        })
+    }
+
+    /// Whether B's rate is shown to be less than `ratio` times A's.
+    pub fn shows_below(self, ratio: f64, error: f64) -> bool {
+        self.log_wealth(0, ratio, 0.0) >= -error.ln()
+    }
+
+    /// Whether B is shown to fail more than A.
+    pub fn shows_b_fails_more(self, error: f64) -> bool {
+        self.only_b > self.only_a && self.swapped().shows_below(1.0, error)
+    }
+
+    /// Whether `count` pairs, of which these are the ones that failed, show that B's rate is less than `margin`
+    /// times A's plus `tolerance`. Unlike a ratio alone, passes can show this.
+    pub fn shows_within(self, count: u64, margin: f64, tolerance: f64) -> bool {
+        self.log_wealth(count, margin, tolerance) >= -CLEARING_ERROR.ln()
     }
 
     /// B's rate over A's.
@@ -99,6 +123,17 @@ impl Pairs {
             high: high(self),
         }
     }
+}
+
+/// How many pairs without a failure show that B's rate is below `tolerance`.
+pub fn pairs_to_clear(tolerance: f64) -> u64 {
+    let is_open = |count: f64| !Pairs::default().shows_within(count as u64, 1.0, tolerance);
+    boundary(0.0, 10.0 / tolerance, is_open).round() as u64
+}
+
+/// The rate that B is shown to be below by this many pairs without a failure.
+pub fn bound_after_clean_pairs(count: u64) -> f64 {
+    boundary(0.0, 1.0, |tolerance| !Pairs::default().shows_within(count, 1.0, tolerance))
 }
 
 #[cfg(test)]
@@ -118,6 +153,15 @@ mod tests {
         let ratio = Pairs { only_a: 400, only_b: 100, both: 0 }.ratio();
         assert!((0.15..0.25).contains(&ratio.low) && (0.25..0.4).contains(&ratio.high.unwrap()), "{ratio:?}");
         assert_eq!(Pairs::default().ratio(), Ratio::default());
+    }
+
+    #[test]
+    fn clean_pairs_clear_a_test_no_sooner_than_an_exact_test_would() {
+        let pairs = pairs_to_clear(0.01);
+        assert!(0.99_f64.powi(pairs as i32) < CLEARING_ERROR && pairs < 500, "{pairs}");
+        assert!(bound_after_clean_pairs(pairs) <= 0.01 && bound_after_clean_pairs(pairs - 1) > 0.01);
+        assert!(!Pairs { only_b: 1, ..Pairs::default() }.shows_within(pairs, 2.0, 0.01));
+        assert_eq!(bound_after_clean_pairs(0), 1.0);
     }
 
     #[test]

@@ -13,19 +13,24 @@ choices! {
 
 enumerations! {
     Verdict { Undecided, AFailsMore, BFailsMore, NoDifference }
+    TestVerdict { BFailsMore, Incomplete, Undecided, Cleared, NotCompared }
+    Claim { Rise, NoRise }
     Stage { Searching, Shrinking, Measuring, Done }
 }
 
 messages! {
-    Compare { margin }
+    Compare { margin, tolerance }
     Bisect { rate }
     Hunt { candidates }
     Candidate { group, variation }
-    Comparison { verdict, margin, a, b, ratio, signatures }
+    Comparison { verdict, margin, a, b, ratio, signatures, tests, clearance }
+    TestComparison { test, cell, a, b, verdict, worse_signatures }
+    Clearance { pooled, tolerance, compared, cleared, unseen_below }
     SignatureComparison { signature, a, b, verdict }
     Sample { failures, trials }
     Ratio { estimate, low, high }
-    Bisection { probabilities, samples, first_bad, is_final }
+    Bisection { probabilities, samples, first_bad, is_final, confirmation }
+    Confirmation { claim, older, newer, older_runs, newer_runs }
     Search { stage, reproducer, side_effects }
     Reproducer { run, signature, variation, fresh, control_cell, control }
 }

@@ -5,34 +5,55 @@
 
 mod bisect;
 mod compare;
+mod pairs;
 mod search;
 mod shrink;
 mod trials;
 
-use jtfarm_model::{Answer, CellId, Question, Seen, Variation};
-use serde::Serialize;
-use serde::de::DeserializeOwned;
+use jtfarm_model::stats::Sample;
+use jtfarm_model::{Answer, CellId, Question, Seen, StrategyState, Variation};
 
-pub trait Strategy: Memory + Send {
+pub trait Strategy: Send {
     /// Uses the results that are there, and says anew what is wanted of every cell.
     fn steer(&mut self, cells: &mut dyn Cells);
-    fn answer(&self) -> Answer;
-}
+    fn answer(&self, cells: &dyn Cells) -> Answer;
+    /// What it needs in order to go on after a restart.
+    fn state(&self) -> StrategyState;
+    /// Goes on from a state, or stays as it is if that does not fit. `cells` is how many the plan has now.
+    fn restore(&mut self, state: StrategyState, cells: u32) -> Result<(), Misfit>;
 
-/// What a strategy needs in order to go on after a restart.
-pub trait Memory {
-    fn memory(&self) -> String;
-}
-
-impl<T: Serialize> Memory for T {
-    fn memory(&self) -> String {
-        serde_json::to_string(self).expect("a strategy can be encoded")
+    /// The cell whose runs are compared with this one's, pair by pair.
+    fn paired_with(&self, _cell: CellId) -> Option<CellId> {
+        None
     }
+}
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+#[error("the saved state does not fit its question, since {0}")]
+pub struct Misfit(&'static str);
+
+impl Misfit {
+    const KIND: Self = Self("it is that of another kind of question");
+}
+
+fn require(holds: bool, otherwise: &'static str) -> Result<(), Misfit> {
+    if holds { Ok(()) } else { Err(Misfit(otherwise)) }
+}
+
+/// Refuses counts that no campaign can have made. They would overflow, or give a rate above 100%.
+fn require_possible(Sample { failures, trials }: Sample) -> Result<(), Misfit> {
+    const MOST_TRIALS: u64 = 1 << 48;
+    require(failures <= trials && trials <= MOST_TRIALS, "it has impossible counts")
 }
 
 /// A campaign as its strategy sees it.
 pub trait Cells {
     fn supply(&self, cell: CellId) -> Supply;
+    /// Whether it is refused although it should have run.
+    fn fell_short(&self, cell: CellId) -> bool;
+    /// The flags for which the JVM has refused it, if they are known.
+    fn unusable_flags(&self, cell: CellId) -> &[String];
+    fn test_name(&self, cell: CellId) -> &str;
     /// The cell's next result. Its supply must be [`Supply::Ready`].
     fn take(&mut self, cell: CellId) -> Trial;
     /// How many results are wanted beyond those that have been taken.
@@ -60,15 +81,12 @@ pub struct Trial {
     pub seen: Option<Seen>,
 }
 
-/// `cells` is how many the plan had when it was submitted. Without a `memory` it starts afresh.
-pub fn strategy(question: &Question, cells: u32, is_aimed: bool, memory: Option<&str>) -> Box<dyn Strategy> {
-    fn recall<T: Strategy + DeserializeOwned + 'static>(memory: Option<&str>, new: T) -> Box<dyn Strategy> {
-        Box::new(memory.map_or(new, |memory| serde_json::from_str(memory).expect("it is this strategy's")))
-    }
+/// `cells` is how many the plan had when it was submitted.
+pub fn strategy(question: &Question, cells: u32, is_aimed: bool) -> Box<dyn Strategy> {
     match question {
-        Question::Compare(compare) => recall(memory, compare::Compare::new(cells / 2, compare.margin)),
-        Question::Bisect(bisect) => recall(memory, bisect::Bisect::new(cells, bisect.rate)),
-        Question::Hunt(hunt) => recall(memory, search::Search::hunt(cells, &hunt.candidates, is_aimed)),
-        Question::Minimize(variation) => recall(memory, search::Search::minimize(variation, is_aimed)),
+        Question::Compare(compare) => Box::new(compare::Compare::new(cells / 2, compare)),
+        Question::Bisect(bisect) => Box::new(bisect::Bisect::new(cells, bisect.rate)),
+        Question::Hunt(hunt) => Box::new(search::Search::hunt(cells, &hunt.candidates, is_aimed)),
+        Question::Minimize(variation) => Box::new(search::Search::minimize(variation, is_aimed)),
     }
 }

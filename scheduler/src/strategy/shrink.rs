@@ -4,11 +4,12 @@
 //! A subset that has failed runs on until a sequential test says whether it fails often enough. Passes alone
 //! rule one out only tentatively, until the last round.
 
-use jtfarm_model::{CellId, Reproducer, Stage, Variation};
-use serde::{Deserialize, Serialize};
+use jtfarm_model::{
+    CellId, MAX_RUNS, Measuring, Reproducer, ShrinkState, Stage, Subset, TargetFailure, Trials, Variation,
+};
 
-use super::trials::{Target, Trials, crowd};
-use super::{Cells, Supply};
+use super::trials::{fit_plan, gather, runs_to_oversubscribe};
+use super::{Cells, Misfit, Supply, require};
 
 /// The chance of passing over a subset that fails as often, in the first, quick rounds.
 const QUICK_MISS: f64 = 0.2;
@@ -26,29 +27,15 @@ const PATIENCE: u64 = 10;
 const FRESH_FAILURES: f64 = 8.0;
 const LEAST_FRESH_RUNS: u64 = 12;
 
-/// Indexes of parts, ascending.
-type Subset = Vec<usize>;
-
-#[derive(Serialize, Deserialize)]
+/// A [`ShrinkState`], which describes the fields, whose indexes are known to be in range.
 pub struct Shrink {
     base: CellId,
     parts: Vec<Variation>,
-    target: Target,
-    /// The first is the empty one, and the second the whole.
+    target: TargetFailure,
     tried: Vec<(Subset, Trials)>,
-    /// The smallest that is enough, as an index into `tried`.
     best: usize,
-    /// How many runs the whole had when it was chosen.
     chosen_on: u64,
     measuring: Option<Measuring>,
-}
-
-#[derive(Serialize, Deserialize)]
-struct Measuring {
-    runs: u64,
-    fresh: Trials,
-    /// `None` if the reproducer is the control.
-    control: Option<Trials>,
 }
 
 fn is_within(subset: &Subset, whole: &Subset) -> bool {
@@ -61,11 +48,48 @@ fn passes(miss: f64, rate: f64) -> u64 {
 }
 
 impl Shrink {
-    pub fn new(variation: &Variation, target: Target, failing: Trials, control: Trials) -> Self {
+    pub fn new(variation: &Variation, target: TargetFailure, failing: Trials, control: Trials) -> Self {
         let (base, parts, chosen_on) = (control.cell, variation.parts(), failing.count);
         let mut tried = vec![(Subset::new(), control)];
         tried.extend((!parts.is_empty()).then(|| ((0..parts.len()).collect(), failing)));
         Self { base, parts, target, best: tried.len() - 1, tried, chosen_on, measuring: None }
+    }
+
+    pub fn state(&self) -> ShrinkState {
+        ShrinkState {
+            base: self.base,
+            parts: self.parts.clone(),
+            target: self.target.clone(),
+            tried: self.tried.clone(),
+            best: self.best,
+            chosen_on: self.chosen_on,
+            measuring: self.measuring.clone(),
+        }
+    }
+
+    /// `cells` is how many the plan has.
+    pub fn restore(state: ShrinkState, cells: u32) -> Result<Self, Misfit> {
+        let ShrinkState { base, parts, target, tried, best, chosen_on, measuring } = state;
+        require(
+            tried.first().is_some_and(|(subset, control)| subset.is_empty() && control.cell == base),
+            "it shrinks without a control",
+        )?;
+        let is_subset = |subset: &Subset| {
+            subset.is_sorted_by(|a, b| a < b) && subset.iter().all(|&part| part < parts.len())
+        };
+        require(
+            best < tried.len() && tried.iter().all(|(subset, _)| is_subset(subset)),
+            "it names flags that it does not have",
+        )?;
+        require(chosen_on <= MAX_RUNS.into(), "it has impossible counts")?;
+        tried.iter().try_for_each(|(_, trials)| fit_plan(trials, cells))?;
+        if let Some(Measuring { runs, fresh, control }) = &measuring {
+            for trials in control.iter().chain([fresh]) {
+                fit_plan(trials, cells)?;
+                require(trials.count <= *runs, "it has impossible counts")?;
+            }
+        }
+        Ok(Self { base, parts, target, tried, best, chosen_on, measuring })
     }
 
     fn kept(&self) -> &Subset {
@@ -178,7 +202,7 @@ impl Shrink {
 
     pub fn steer(&mut self, cells: &mut dyn Cells) {
         if self.measuring.is_none() {
-            self.tried.iter_mut().for_each(|(_, trials)| _ = trials.gather(cells, u64::MAX));
+            self.tried.iter_mut().for_each(|(_, trials)| _ = gather(trials, cells, u64::MAX));
             while let Some(smaller) = self.smaller() {
                 self.best = smaller;
             }
@@ -196,38 +220,42 @@ impl Shrink {
                 wanted.push(0);
                 wanted.len() - 1
             });
-            let (trials, crowd) = (&self.tried[index].1, crowd(&self.variation(subset), cells));
+            let (trials, at_once) =
+                (&self.tried[index].1, runs_to_oversubscribe(&self.variation(subset), cells));
             if cells.supply(trials.cell) != Supply::Spent {
                 // A cell's first run is slow, and the others wait for its recipe.
                 let runs = if trials.count == 0 { 1 } else { room.min(*runs) };
-                wanted[index] = (runs as u32).max(crowd);
+                wanted[index] = (runs as u32).max(at_once);
                 room -= runs;
             }
         }
         if needs.is_empty() {
             let runs = ((FRESH_FAILURES / self.rate()).ceil() as u64).max(LEAST_FRESH_RUNS);
             let (fresh, control) = (Trials::of(self.tried[self.best].1.cell), Trials::of(self.base));
-            let (control, crowd) =
-                ((self.best > 0).then_some(control), crowd(&self.variation(self.kept()), cells));
+            let (control, at_once) = (
+                (self.best > 0).then_some(control),
+                runs_to_oversubscribe(&self.variation(self.kept()), cells),
+            );
             let Measuring { runs, fresh, control } =
                 self.measuring.get_or_insert(Measuring { runs, fresh, control });
             for (index, trials) in [(self.best, fresh)].into_iter().chain(control.as_mut().map(|it| (0, it)))
             {
-                trials.gather(cells, *runs);
+                gather(trials, cells, *runs);
                 let missing = u32::try_from(*runs - trials.count).unwrap_or(u32::MAX);
-                wanted[index] = if missing > 0 && index == self.best { missing.max(crowd) } else { missing };
+                wanted[index] =
+                    if missing > 0 && index == self.best { missing.max(at_once) } else { missing };
             }
             // The JVM may refuse the test's own flags without the reproducer's.
             control.take_if(|control| cells.supply(control.cell) == Supply::Refused);
         }
-        if self.belied().is_some() {
+        if self.false_lead().is_some() {
             wanted.fill(0);
         }
         self.tried.iter().zip(wanted).for_each(|((_, trials), runs)| cells.want(trials.cell, runs));
     }
 
     /// The cell that it started from, if the failure has stopped coming.
-    pub fn belied(&self) -> Option<CellId> {
+    pub fn false_lead(&self) -> Option<CellId> {
         let has_stopped = match &self.measuring {
             None => {
                 self.failures() < FAILURES_FOR_RATE
@@ -237,7 +265,12 @@ impl Shrink {
                 fresh.count >= *runs && fresh.sample(&self.target).failures == 0
             }
         };
-        has_stopped.then(|| self.tried.get(1).map_or(self.base, |(_, whole)| whole.cell))
+        has_stopped.then(|| self.first_cell())
+    }
+
+    /// The cell whose failures it started from.
+    pub fn first_cell(&self) -> CellId {
+        self.tried.get(1).map_or(self.base, |(_, whole)| whole.cell)
     }
 
     pub fn stage(&self) -> Stage {

@@ -46,7 +46,7 @@ fn verdict(campaign: &Campaign) -> Verdict {
 }
 
 fn comparison(stop: StopRule) -> Submission {
-    asking(Question::Compare(Compare { margin: 2.0 }), 2, stop)
+    asking(Question::Compare(Compare { margin: 2.0, tolerance: None }), 2, stop)
 }
 
 fn outcome(fails: bool) -> Outcome {
@@ -115,7 +115,7 @@ fn a_comparison_forgets_what_distrusted_replays_showed() {
         false => ran(Outcome::Failed, Way::Replay, seconds(1)),
     });
     let mut submission = comparison(runs(200));
-    submission.plan.question = Some(Question::Compare(Compare { margin: 1.05 }));
+    submission.plan.question = Some(Question::Compare(Compare { margin: 1.05, tolerance: None }));
     let Some(Answer::Comparison(comparison)) =
         finish(&mut farm(1, Faults::default(), 1, behaviour), submission).campaign.answer
     else {

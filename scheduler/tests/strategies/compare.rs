@@ -8,7 +8,13 @@ fn compare(a: Arm, b: Arm, budget: u64, trials: u64) -> Vec<(Comparison, u64)> {
     let behave = |cell: CellId, _: &Variation| {
         Some([a, b][cell.0 as usize].iter().map(|&(signature, rate)| (failure(signature), rate)).collect())
     };
-    let once = |seed| match ask(&Question::Compare(Compare { margin: 2.0 }), 2, budget, seed, &behave) {
+    let once = |seed| match ask(
+        &Question::Compare(Compare { margin: 2.0, tolerance: None }),
+        2,
+        budget,
+        seed,
+        &behave,
+    ) {
         (Answer::Comparison(comparison), runs) => (comparison, runs),
         other => panic!("{other:?}"),
     };
@@ -94,11 +100,12 @@ fn a_test_that_is_broken_in_both_arms_does_not_clear_the_others() {
         ])
     };
     for seed in 0..20 {
-        let (answer, _) = ask(&Question::Compare(Compare { margin: 2.0 }), 4, 20_000, seed, &behave);
+        let (answer, _) =
+            ask(&Question::Compare(Compare { margin: 2.0, tolerance: None }), 4, 20_000, seed, &behave);
         assert!(
             matches!(answer, Answer::Comparison(Comparison { verdict: Verdict::BFailsMore, .. })),
             "{answer:?}"
         );
     }
-    assert_eq!(compare(&[("x", 1.0)], &[("x", 1.0)], 100, 1)[0].0.verdict, Verdict::NoDifference);
+    assert_eq!(compare(&[("x", 1.0)], &[("x", 1.0)], 2000, 1)[0].0.verdict, Verdict::NoDifference);
 }

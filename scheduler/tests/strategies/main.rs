@@ -4,13 +4,14 @@
 
 mod bisect;
 mod compare;
+mod saved_state;
 mod search;
 mod until_below;
 
 use std::collections::VecDeque;
 
 use jtfarm_model::*;
-use jtfarm_scheduler::strategy::{Cells, Supply, Trial, strategy};
+use jtfarm_scheduler::strategy::{Cells, Strategy, Supply, Trial, strategy};
 use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
 
@@ -32,11 +33,15 @@ fn failure(signature: &str) -> Symptom {
     Symptom { signature: signature.to_owned(), aimed: true, strain: Strain::None }
 }
 
+/// A cell with a flag that starts so does not run.
+const UNUSABLE: &str = "-unusable";
+
 /// How a cell fails, each way with its rate. `None` if it does not run.
 type Behaviour = Option<Vec<(Symptom, f64)>>;
 
 struct Coin {
     behaviour: Behaviour,
+    unusable_flags: Vec<String>,
     results: VecDeque<Option<Seen>>,
     taken: u32,
     wanted: u32,
@@ -46,6 +51,45 @@ struct Coin {
 struct Coins<'a> {
     cells: Vec<Coin>,
     behave: &'a dyn Fn(CellId, &Variation) -> Behaviour,
+    random: SmallRng,
+}
+
+impl<'a> Coins<'a> {
+    fn new(cells: u32, seed: u64, behave: &'a dyn Fn(CellId, &Variation) -> Behaviour) -> Self {
+        let mut coins = Self { cells: Vec::new(), behave, random: SmallRng::seed_from_u64(seed) };
+        (0..cells).for_each(|cell| _ = coins.add(CellId(cell), &Variation::default()));
+        coins
+    }
+
+    /// Makes runs until none is wanted or the budget is spent, and says how many it made.
+    fn serve(
+        &mut self,
+        strategy: &mut dyn Strategy,
+        budget: u64,
+        glitch: &dyn Fn(CellId, u32) -> Option<Symptom>,
+    ) -> u64 {
+        let (mut runs, mut idle) = (0, 0);
+        while runs < budget && idle < 3 {
+            strategy.steer(self);
+            idle += 1;
+            for _ in 0..2 {
+                let open = (0..).map(CellId).zip(&mut self.cells);
+                let open =
+                    open.filter(|(_, it)| it.behaviour.is_some() && it.wanted as usize > it.results.len());
+                let Some((cell, coin)) = open.min_by_key(|(_, coin)| coin.results.len()) else { break };
+                let mut draw: f64 = self.random.random();
+                let found = coin.behaviour.iter().flatten().find(|(_, rate)| {
+                    draw -= rate;
+                    draw < 0.0
+                });
+                let forced = glitch(cell, coin.taken + coin.results.len() as u32);
+                coin.results
+                    .push_back(forced.or(found.map(|(symptom, _)| symptom.clone())).map(Seen::Failure));
+                (runs, idle) = (runs + 1, 0);
+            }
+        }
+        runs
+    }
 }
 
 impl Cells for Coins<'_> {
@@ -57,6 +101,18 @@ impl Cells for Coins<'_> {
             coin if coin.results.is_empty() => Supply::Awaited,
             _ => Supply::Ready,
         }
+    }
+
+    fn fell_short(&self, _: CellId) -> bool {
+        false
+    }
+
+    fn unusable_flags(&self, cell: CellId) -> &[String] {
+        if self.supply(cell) == Supply::Refused { &self.cells[cell.0 as usize].unusable_flags } else { &[] }
+    }
+
+    fn test_name(&self, _: CellId) -> &str {
+        "Test.java"
     }
 
     fn take(&mut self, cell: CellId) -> Trial {
@@ -72,8 +128,11 @@ impl Cells for Coins<'_> {
     }
 
     fn add(&mut self, base: CellId, variation: &Variation) -> CellId {
-        let behaviour = (self.behave)(base, variation);
-        self.cells.push(Coin { behaviour, results: VecDeque::new(), taken: 0, wanted: 0 });
+        // Like a JVM, it names only the first flag that it cannot use.
+        let unusable_flags =
+            Vec::from_iter(variation.flags.iter().find(|flag| flag.starts_with(UNUSABLE)).cloned());
+        let behaviour = (self.behave)(base, variation).filter(|_| unusable_flags.is_empty());
+        self.cells.push(Coin { behaviour, unusable_flags, results: VecDeque::new(), taken: 0, wanted: 0 });
         CellId(self.cells.len() as u32 - 1)
     }
 
@@ -106,32 +165,7 @@ fn ask_with(
     behave: &dyn Fn(CellId, &Variation) -> Behaviour,
     glitch: &dyn Fn(CellId, u32) -> Option<Symptom>,
 ) -> (Answer, u64) {
-    let mut coins = Coins { cells: Vec::new(), behave };
-    (0..cells).for_each(|cell| _ = coins.add(CellId(cell), &Variation::default()));
-    let (mut strategy, mut random) = (strategy(question, cells, false, None), SmallRng::seed_from_u64(seed));
-    let (mut runs, mut idle) = (0, 0);
-    // A comparison wants runs until it is stopped, and can only end on a failure.
-    let mut may_have_ended = false;
-    while runs < budget && idle < 3 {
-        strategy.steer(&mut coins);
-        if std::mem::take(&mut may_have_ended) && strategy.answer().is_final() {
-            break;
-        }
-        idle += 1;
-        for _ in 0..2 {
-            let open = (0..).map(CellId).zip(&mut coins.cells);
-            let open = open.filter(|(_, it)| it.behaviour.is_some() && it.wanted as usize > it.results.len());
-            let Some((cell, coin)) = open.min_by_key(|(_, coin)| coin.results.len()) else { break };
-            let mut draw: f64 = random.random();
-            let found = coin.behaviour.iter().flatten().find(|(_, rate)| {
-                draw -= rate;
-                draw < 0.0
-            });
-            may_have_ended |= found.is_some() && matches!(question, Question::Compare(_));
-            let forced = glitch(cell, coin.taken + coin.results.len() as u32);
-            coin.results.push_back(forced.or(found.map(|(symptom, _)| symptom.clone())).map(Seen::Failure));
-            (runs, idle) = (runs + 1, 0);
-        }
-    }
-    (strategy.answer(), runs)
+    let (mut coins, mut strategy) = (Coins::new(cells, seed, behave), strategy(question, cells, false));
+    let runs = coins.serve(&mut *strategy, budget, glitch);
+    (strategy.answer(&coins), runs)
 }

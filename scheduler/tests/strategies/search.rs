@@ -1,5 +1,5 @@
 use jtfarm_model::*;
-use jtfarm_scheduler::strategy::{Cells, strategy};
+use jtfarm_scheduler::strategy::strategy;
 
 use crate::{Behaviour, Coins, ask, ask_with, failure, quantile, trials};
 
@@ -129,14 +129,13 @@ fn a_failure_that_stops_coming_is_given_up_for_one_that_does_not() {
 fn fresh_runs_are_as_crowded_as_those_that_failed() {
     let crowded = Variation::of_conditions("oversubscribe=16").unwrap();
     let behave = |_, it: &Variation| Some(vec![(failure("x"), if *it == crowded { 1.0 } else { 0.0 })]);
-    let mut coins = Coins { cells: Vec::new(), behave: &behave };
-    coins.add(CellId(0), &Variation::default());
-    let mut strategy = strategy(&Question::Minimize(crowded.clone()), 1, false, None);
-    while !strategy.answer().is_final() {
+    let mut coins = Coins::new(1, 0, &behave);
+    let mut strategy = strategy(&Question::Minimize(crowded.clone()), 1, false);
+    while !strategy.answer(&coins).is_final() {
         strategy.steer(&mut coins);
         let is_searching =
-            matches!(strategy.answer(), Answer::Minimize(Search { stage: Stage::Searching, .. }));
-        assert!(is_searching || matches!(coins.cells[1].wanted, 0 | 32..), "{:?}", strategy.answer());
+            matches!(strategy.answer(&coins), Answer::Minimize(Search { stage: Stage::Searching, .. }));
+        assert!(is_searching || matches!(coins.cells[1].wanted, 0 | 32..), "{:?}", strategy.answer(&coins));
         for (coin, seen) in coins.cells.iter_mut().zip([None, Some(Seen::Failure(failure("x")))]) {
             coin.results.extend((coin.wanted > 0).then_some(seen));
         }

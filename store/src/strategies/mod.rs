@@ -1,0 +1,64 @@
+//! The rows in which strategies' states are kept.
+
+mod bisect;
+mod compare;
+#[allow(dead_code)]
+mod format_1;
+mod search;
+#[cfg(test)]
+mod tests;
+
+use jtfarm_model::StrategyState;
+use prost::{Message, Oneof};
+
+#[allow(unused_imports)]
+pub use self::format_1::from_format_1;
+use crate::{Result, StoreError};
+
+/// A field can be added under a new tag at any time. This is raised only if an older jtfarm would then go wrong.
+const VERSION: u32 = 1;
+
+#[derive(Message)]
+struct StrategyRow {
+    #[prost(uint32, tag = "1")]
+    version: u32,
+    #[prost(oneof = "KindRow", tags = "2, 3, 4")]
+    kind: Option<KindRow>,
+}
+
+#[derive(Oneof)]
+enum KindRow {
+    #[prost(message, tag = "2")]
+    Compare(compare::CompareRow),
+    #[prost(message, tag = "3")]
+    Bisect(bisect::BisectRow),
+    #[prost(message, boxed, tag = "4")]
+    Search(Box<search::SearchRow>),
+}
+
+pub fn encode(state: &StrategyState) -> Vec<u8> {
+    let kind = match state {
+        StrategyState::Compare(state) => KindRow::Compare(state.into()),
+        StrategyState::Bisect(state) => KindRow::Bisect(state.into()),
+        StrategyState::Search(state) => KindRow::Search(Box::new(state.into())),
+    };
+    StrategyRow { version: VERSION, kind: Some(kind) }.encode_to_vec()
+}
+
+pub fn decode(row: &[u8]) -> Result<StrategyState> {
+    let StrategyRow { version, kind } = StrategyRow::decode(row).map_err(damaged)?;
+    if version > VERSION {
+        return Err(StoreError::Refused(format!(
+            "a question's saved state has version {version}, and this jtfarm reads version {VERSION}; upgrade jtfarm"
+        )));
+    }
+    match kind.ok_or_else(|| damaged("it is of no known kind"))? {
+        KindRow::Compare(row) => row.try_into().map(StrategyState::Compare),
+        KindRow::Bisect(row) => row.try_into().map(StrategyState::Bisect),
+        KindRow::Search(row) => Ok(StrategyState::Search((*row).into())),
+    }
+}
+
+fn damaged(cause: impl std::fmt::Display) -> StoreError {
+    StoreError::Damaged(format!("a question's saved state cannot be read: {cause}"))
+}
