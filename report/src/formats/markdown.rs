@@ -68,7 +68,7 @@ fn cause(
     let signature = &group.signature;
     let bug = group.bug.as_ref().map(|bug| format!(", known as {}", code(bug))).unwrap_or_default();
     let claims = findings.iter().filter(|it| it.signature == signature.id);
-    let claims = claims.map(|it| format!("\n- {}: {}", code(&it.claim), it.evidence)).join("");
+    let claims = claims.map(|it| format!("\n- {}: {}", code(&it.claim.to_string()), it.evidence)).join("");
     let counts: HashMap<_, _> = runs_by_cell(group).collect();
     let runs_of =
         |cell: &CellReport| sample(counts.get(&cell.cell).copied().unwrap_or(0), cell.tally.trials());

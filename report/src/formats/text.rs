@@ -43,7 +43,7 @@ fn goes_with(report: &Report, findings: &[Finding]) -> String {
     let heading = findings.first().map(|_| "What the failures go with\n".to_owned());
     let no_flake = findings
         .iter()
-        .find(|it| it.claim.starts_with("always fails on this VM"))
+        .find(|it| it.claim.always_fails_on_one_vm())
         .filter(|_| report.campaign.answer.is_none());
     let offer = no_flake.map(|_| {
         format!(

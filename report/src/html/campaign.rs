@@ -163,7 +163,7 @@ fn causes(report: &Report, site: Site, most: usize) -> Markup {
                         (site.link(signature_address(report.campaign.id, &group.signature.id), Text(shorten(&group.signature.title, 200))))
                         @if let Some(bug) = &group.bug { " " span.badge { (Text(bug)) } }
                     }
-                    td.long { @for it in findings.iter().filter(|it| it.signature == group.signature.id) { div { (Text(&it.claim)) } } }
+                    td.long { @for it in findings.iter().filter(|it| it.signature == group.signature.id) { div { (Text(it.claim.to_string())) } } }
                     td { code { (Text(&group.signature.id)) } }
                 } }
             }))

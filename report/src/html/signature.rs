@@ -36,7 +36,7 @@ pub fn signature(
             ("Campaigns", seen.map(|it| it.sightings.len().to_string()).unwrap_or_default()),
         ]))
         div { @for it in findings(report).iter().filter(|it| it.signature == signature.id) {
-            section.answer { p { b { (Text(&it.claim)) } ": " (it.evidence) } }
+            section.answer { p { b { (Text(it.claim.to_string())) } ": " (it.evidence) } }
         } }
         (block(&signature.lines))
         h2 { "Spread" }

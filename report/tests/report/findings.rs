@@ -6,7 +6,7 @@ use rand::{Rng, SeedableRng};
 use crate::{Row, report};
 
 fn claims(rows: &[Row]) -> Vec<String> {
-    findings(&report(rows)).into_iter().map(|finding| finding.claim).collect()
+    findings(&report(rows)).into_iter().map(|finding| finding.claim.to_string()).collect()
 }
 
 /// Platforms × compilers × machines × a flag that does nothing, with 40 runs each.

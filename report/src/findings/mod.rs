@@ -1,13 +1,17 @@
 //! What a campaign's failures go with: a platform, a build, flags, a condition or a host.
 
+mod claim;
+
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::fmt::Display;
 use std::sync::Arc;
 
 use itertools::Itertools;
 use jtfarm_model::stats::Sample;
 use jtfarm_model::{CellId, CellReport, FailureKind, Report, SetupLabel, SignatureReport, Variation};
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 
+pub use self::claim::{Claim, Counts, Trait};
 use crate::causes::{cells_by_test, runs_by_cell};
 use crate::chance::{log_chance_of_all, log_chance_of_more, sample, totals};
 
@@ -22,29 +26,24 @@ const VM_OPTIONS: [&str; 4] = ["-zero", "-client", "-minimal", "-j9"];
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Finding {
     pub signature: String,
-    /// Such as `only on x86_32`.
-    pub claim: String,
-    /// The counts behind it, in words.
-    pub evidence: String,
+    #[serde(serialize_with = "in_words")]
+    pub claim: Claim,
+    #[serde(serialize_with = "in_words")]
+    pub evidence: Counts,
 }
 
-/// Something that some setups have and others lack.
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
-enum Trait {
-    Platform(String),
-    Vm(String),
-    DebugLevel(String),
-    With(String),
-    Without(String),
+fn in_words<S: Serializer>(value: &impl Display, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_str(value)
 }
 
 fn traits(setup: &SetupLabel) -> BTreeSet<Trait> {
     let parts = Variation { flags: setup.flags.clone(), conditions: setup.conditions }.parts();
     let parts = parts.iter().filter(|part| !part.only_unlocks()).map(ToString::to_string);
-    let of_part =
-        |part: String| if VM_OPTIONS.contains(&part.as_str()) { Trait::Vm(part) } else { Trait::With(part) };
+    let of_part = |part: String| {
+        if VM_OPTIONS.contains(&part.as_str()) { Trait::VmOption(part) } else { Trait::With(part) }
+    };
     let level = (!setup.debug_level.is_empty()).then(|| Trait::DebugLevel(setup.debug_level.clone()));
-    let build = [Trait::Platform(setup.platform.to_string()), Trait::Vm(format!("JDK {}", setup.jdk))];
+    let build = [Trait::Platform(setup.platform), Trait::Jdk(setup.jdk.clone())];
     parts.map(of_part).chain(level).chain(build).collect()
 }
 
@@ -55,30 +54,8 @@ struct Factor {
     holds: Vec<bool>,
 }
 
-fn describe(factors: &[&Factor]) -> String {
-    let traits = factors.iter().flat_map(|factor| &factor.traits).sorted();
-    let phrases = traits.chunk_by(|one| std::mem::discriminant(*one));
-    let phrase = |(_, same): (_, itertools::Group<_, _, _>)| {
-        let same: Vec<&Trait> = same.collect();
-        let names = same
-            .iter()
-            .map(
-                |(Trait::Platform(it)
-                 | Trait::Vm(it)
-                 | Trait::DebugLevel(it)
-                 | Trait::With(it)
-                 | Trait::Without(it))| it,
-            )
-            .join(" and ");
-        match same[0] {
-            Trait::Platform(_) => format!("on {names}"),
-            Trait::Vm(_) => format!("on this VM ({names})"),
-            Trait::DebugLevel(_) => format!("on {names} builds"),
-            Trait::With(_) => format!("with {names}"),
-            Trait::Without(_) => format!("without {names}"),
-        }
-    };
-    phrases.into_iter().map(phrase).join(" ")
+fn all_traits(factors: &[&Factor]) -> Vec<Trait> {
+    factors.iter().flat_map(|factor| &factor.traits).cloned().sorted().collect()
 }
 
 /// One signature in the cells of the tests that have it.
@@ -145,50 +122,43 @@ impl Spread<'_> {
     }
 }
 
-/// The claim and the evidence for a part of the runs, which `place` names.
-fn word(place: &str, (part, whole): (Sample, Sample)) -> (String, String) {
+/// What to say of the part of the runs that has these traits.
+fn claim(traits: Vec<Trait>, (part, whole): (Sample, Sample)) -> (Claim, Counts) {
     let rest = whole - part;
     let claim = match rest.failures {
-        0 if part.passes() == 0 && part.trials >= RUNS_FOR_ALWAYS => {
-            format!("always fails {place}, and only there")
-        }
-        0 => format!("only {place}"),
-        _ => format!("more often {place}"),
+        0 if part.passes() == 0 && part.trials >= RUNS_FOR_ALWAYS => Claim::AlwaysAndOnly(traits),
+        0 => Claim::Only(traits),
+        _ => Claim::MoreOften(traits),
     };
-    (
-        claim,
-        format!(
-            "{} of {} runs, against {} of {} of the same tests otherwise",
-            part.failures, part.trials, rest.failures, rest.trials
-        ),
-    )
+    (claim, Counts { there: part, elsewhere: Some(rest) })
 }
 
-fn of_setups(spread: &Spread, log_error: f64) -> Option<(String, String)> {
+fn of_setups(spread: &Spread, log_error: f64) -> Option<(Claim, Counts)> {
     let (factors, all) = (spread.factors(), spread.within(&[]).collect_vec());
     let groups = |factors: &[&Factor]| spread.within(factors).zip(all.iter().copied()).collect_vec();
     let only = spread.only(&factors, log_error);
     if !only.is_empty() {
-        return Some(word(&describe(&only), totals(&groups(&only))));
+        return Some(claim(all_traits(&only), totals(&groups(&only))));
     }
     let whole: Sample = all.iter().copied().sum();
     if whole.passes() == 0 && whole.trials >= RUNS_FOR_ALWAYS {
-        let vms =
-            spread.setups.iter().flat_map(|setup| traits(setup)).filter(|one| matches!(one, Trait::Vm(_)));
-        let vm = Factor { traits: vms.sorted().dedup().collect(), holds: Vec::new() };
-        let is_one_vm =
-            factors.iter().flat_map(|factor| &factor.traits).all(|one| !matches!(one, Trait::Vm(_)));
-        let place = if is_one_vm { describe(&[&vm]) } else { "on every VM".to_owned() };
-        return Some((format!("always fails {place}"), format!("{0} of {0} runs", whole.trials)));
+        let vms = spread.setups.iter().flat_map(|setup| traits(setup)).filter(Trait::is_vm);
+        let vms_differ = factors.iter().flat_map(|factor| &factor.traits).any(Trait::is_vm);
+        let claim = if vms_differ {
+            Claim::AlwaysOnEveryVm
+        } else {
+            Claim::AlwaysOnVm(vms.sorted().dedup().collect())
+        };
+        return Some((claim, Counts { there: whole, elsewhere: None }));
     }
     let chances =
         factors.iter().map(|factor| (factor, log_chance_of_more(&groups(&[factor]), spread.is_fixed_count)));
     let (factor, chance) = chances.min_by(|a, b| a.1.total_cmp(&b.1))?;
     (chance < log_error - (factors.len() as f64).ln())
-        .then(|| word(&describe(&[factor]), totals(&groups(&[factor]))))
+        .then(|| claim(all_traits(&[factor]), totals(&groups(&[factor]))))
 }
 
-fn of_hosts(report: &Report, group: &SignatureReport, log_error: f64) -> Vec<(String, String)> {
+fn of_hosts(report: &Report, group: &SignatureReport, log_error: f64) -> Vec<(Claim, Counts)> {
     let mut by_host: BTreeMap<&str, Vec<(Sample, Sample)>> = BTreeMap::new();
     for found in group.occurrences.chunk_by(|a, b| a.cell == b.cell) {
         let cell = &report.cells[found[0].cell.0 as usize];
@@ -211,7 +181,7 @@ fn of_hosts(report: &Report, group: &SignatureReport, log_error: f64) -> Vec<(St
     let whole = sample(group.count, all.trials);
     // No stop rule looks at hosts, so their shares of a cell's runs are as good as fixed.
     let odd = by_host.iter().filter(|(_, groups)| log_chance_of_more(groups, true) < threshold);
-    odd.map(|(host, groups)| word(&format!("on this host ({host})"), (totals(groups).0, whole))).collect()
+    odd.map(|(&host, groups)| claim(vec![Trait::Host(host.to_owned())], (totals(groups).0, whole))).collect()
 }
 
 /// At most one finding about setups for each signature, and then those about hosts.
