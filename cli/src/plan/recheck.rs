@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use jtfarm_jtreg::command_line::CommandLine;
 use jtfarm_jtreg::jtr::split_name;
 use jtfarm_jtreg::problem_list::ProblemList;
@@ -15,8 +15,11 @@ use jtfarm_model::{Settings, StopRule};
 use super::builds::text;
 use crate::view;
 
-/// Enough for a bound of about 2%.
+/// Enough to show that a test fails less often than 1%, which is what takes an entry off its list.
 const RUNS: u32 = 300;
+/// Stale entries are kept in the campaign's settings, which are stored and sent with each change of it.
+const MOST_STALE_ENTRIES: usize = 1000;
+const LONGEST_ENTRY: usize = 300;
 
 pub fn apply(list: &Path, command_line: &mut CommandLine, settings: &mut Settings) -> Result<()> {
     let entries = ProblemList::parse(&read_text(list)?);
@@ -31,28 +34,41 @@ pub fn apply(list: &Path, command_line: &mut CommandLine, settings: &mut Setting
             != Some(&list)
     });
     other.push(format!("-match:{}", text(&list)?));
-    if !command_line.tests.is_empty() {
+
+    let runs_whole_list = command_line.tests.is_empty();
+    // A list that is kept outside its suite is for the suite of the tests that are named.
+    let base = command_line.base.clone().map_or_else(super::here, Ok)?;
+    let named = command_line.tests.iter().map(|test| base.join(test)).filter(|path| path.exists());
+    let mut places = [list.clone()].into_iter().chain(named);
+    let Some(root) = places.find_map(|path| find_root(&path).map(Path::to_owned)) else {
+        ensure!(!runs_whole_list, "{} is in no test suite; also name the suite's directory", list.display());
         return Ok(());
-    }
-    let root = find_root(&list).with_context(|| {
-        format!("{} is in no test suite; also name the suite's directory", list.display())
-    })?;
+    };
     for test in entries.tests() {
         // The whole file, since a list's ids match in any case. `-match` picks the listed one.
         let file = text(&root.join(split_name(test).0))?;
-        let found = match select(std::slice::from_ref(&file), &[root.to_owned()]) {
+        let found = match select(std::slice::from_ref(&file), std::slice::from_ref(&root)) {
             Err(SelectionError::Missing { .. } | SelectionError::NoTests(_)) => Vec::new(),
+            // A test that cannot be read is there, and it does not stop a run of others.
+            Err(_) if !runs_whole_list => continue,
             selected => selected?.into_iter().flat_map(|suite| suite.tests.into_keys()).collect(),
         };
-        if found.iter().any(|name| name.eq_ignore_ascii_case(test)) {
-            command_line.tests.push(file);
-        } else {
+        if !found.iter().any(|name| name.eq_ignore_ascii_case(test)) {
             let others =
                 if found.is_empty() { String::new() } else { format!("; there is {}", found.join(", ")) };
             view::note(&printable(&format!(
                 "{test} is listed, but there is no such test{}",
                 shorten(&others, 200)
             )));
+            settings.stale_entries.push(shorten(test, LONGEST_ENTRY));
+            ensure!(
+                settings.stale_entries.len() <= MOST_STALE_ENTRIES,
+                "more than {MOST_STALE_ENTRIES} entries of {} name no test in {}; is it the list of another suite?",
+                list.display(),
+                root.display()
+            );
+        } else if runs_whole_list {
+            command_line.tests.push(file);
         }
     }
     ensure!(!command_line.tests.is_empty(), "{} lists no test that exists", list.display());
