@@ -4,12 +4,14 @@ mod arguments;
 mod commands;
 mod farm;
 mod plan;
+mod signals;
 mod view;
 
 use std::process::ExitCode;
 
 use anyhow::Context;
 use jtfarm_model::text::printable_lines;
+use jtfarm_report::hints::CoordinatorOption;
 
 /// The exit statuses that scripts depend on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -37,26 +39,36 @@ impl std::error::Error for FarmFailed {}
 fn main() -> ExitCode {
     if std::env::args_os().nth(1).is_some_and(|argument| argument == jtfarm_worker::keeper::ARGUMENT) {
         let kept = jtfarm_worker::keeper::main().context("a run's keeper has failed");
-        return ExitCode::from(kept.map_or_else(|error| explain(&error), |()| Exit::Success) as u8);
+        return ExitCode::from(
+            kept.map_or_else(|error| explain(&error, &CoordinatorOption::default()), |()| Exit::Success)
+                as u8,
+        );
     }
+    let arguments = arguments::parse();
+    let coordinator = arguments.common.coordinator_option();
     let run = || {
-        let arguments = arguments::parse();
         let runtime = tokio::runtime::Runtime::new()?;
         let exit = runtime.block_on(commands::execute(arguments));
         runtime.shutdown_background();
         exit
     };
-    ExitCode::from(run().unwrap_or_else(|error| explain(&error)) as u8)
+    ExitCode::from(run().unwrap_or_else(|error| explain(&error, &coordinator)) as u8)
 }
 
-fn explain(error: &anyhow::Error) -> Exit {
-    let (message, exit) = match error.downcast_ref::<tonic::Status>() {
+fn explain(error: &anyhow::Error, coordinator: &CoordinatorOption) -> Exit {
+    let status = error.downcast_ref::<tonic::Status>();
+    let (message, exit) = match status {
         Some(status) if jtfarm_proto::is_refusal(status) => (jtfarm_proto::describe(status), Exit::BadInput),
         Some(status) => (jtfarm_proto::describe(status), Exit::Inconclusive),
         None => {
             (format!("{error:#}"), if error.is::<FarmFailed>() { Exit::Inconclusive } else { Exit::BadInput })
         }
     };
-    view::note(&format!("error: {}", printable_lines(&message)));
+    view::note(&format!("error: {}", printable_lines(&coordinator.add_to(&message))));
+    if status.is_some_and(|status| status.code() == tonic::Code::NotFound)
+        && let Some(address) = coordinator.address().filter(|_| coordinator.is_shared_farm())
+    {
+        view::note(&format!("This is the farm at {address}. For the local one, use --coordinator ''"));
+    }
     exit
 }

@@ -5,9 +5,11 @@
 
 mod access;
 mod backup;
+mod baselines;
 mod dispatcher;
 mod housekeeping;
 mod identity;
+mod references;
 mod regroup;
 mod rendering;
 mod reproduction;

@@ -6,14 +6,16 @@ use std::time::{Duration, SystemTime};
 
 use itertools::Itertools;
 use jtfarm_model::{
-    Campaign, CampaignState, FailureReport, Format, Plan, Report, Rules, SignatureReport, class_as_path,
-    names_test,
+    Campaign, FailureReport, Format, Plan, Report, Rules, SignatureReport, class_as_path, names_test,
 };
 use jtfarm_report::baseline::Changes;
 use jtfarm_report::formats::{Document, causes, markdown, runs};
+use jtfarm_report::hints::CoordinatorOption;
 use jtfarm_report::history::{History, Seen, flakiest, lines};
 use jtfarm_store::{Result, Store, StoreError};
 
+use crate::Coordinator;
+use crate::baselines::{self, NamedBaseline};
 use crate::reproduction::{command, reproducer_command};
 
 /// How far back the flakiest tests are looked for, unless it is said.
@@ -23,51 +25,73 @@ const MOST_COMMANDS: usize = 100;
 
 /// What is to be written of a campaign.
 pub enum Topic {
-    /// `baseline` is empty for the campaign before it of the same name.
-    Report {
-        baseline: String,
-        all: bool,
-    },
+    Report { all: bool },
     Runs,
     Causes,
     Cause(String),
+}
+
+/// What a reader wants otherwise than the campaign's settings have it.
+#[derive(Default)]
+pub struct Overrides {
+    pub baseline: Option<NamedBaseline>,
+    pub tolerates_known: Option<bool>,
 }
 
 /// A campaign's report, and what has changed if there is a baseline.
 pub struct Reading {
     pub report: Report,
     pub changes: Option<Changes>,
+    /// For the commands that its documents suggest.
+    pub coordinator: CoordinatorOption,
+}
+
+impl Coordinator {
+    /// How anyone reaches this farm.
+    pub(crate) fn option(&self) -> CoordinatorOption {
+        self.identity.as_ref().map(|identity| CoordinatorOption::new(&identity.address)).unwrap_or_default()
+    }
+
+    pub(crate) fn read(
+        &self,
+        campaign: &Campaign,
+        topic: &Topic,
+        format: Format,
+        overrides: &Overrides,
+    ) -> Result<Reading> {
+        let tolerates_known = overrides.tolerates_known.unwrap_or(campaign.settings.tolerates_known);
+        let shows_changes = !matches!(format, Format::Junit | Format::Csv | Format::ProblemList);
+        // A gate's conclusion depends on the baseline, whether or not the format shows it.
+        let candidates = match topic {
+            Topic::Report { .. } if shows_changes || tolerates_known => {
+                baselines::candidates(&self.store, campaign, overrides.baseline.as_ref())?
+            }
+            _ => Vec::new(),
+        };
+        let (mut report, changes) = baselines::compare(&self.store, campaign, candidates)?;
+        let settings = &mut report.campaign.settings;
+        settings.tolerates_known = tolerates_known;
+        if let Some(named) = &overrides.baseline {
+            settings.baseline = Some(named.reference.clone());
+        }
+        Ok(Reading { report, changes, coordinator: self.option() })
+    }
+
+    /// Writes a report as the dashboard offers it for download.
+    pub(crate) fn export(&self, campaign: &Campaign, format: Format, out: &mut impl Write) -> Result<()> {
+        let topic = Topic::Report { all: format == Format::Text };
+        render(&self.store, &self.read(campaign, &topic, format, &Overrides::default())?, &topic, format, out)
+    }
 }
 
 impl Reading {
-    /// Only the formats that show changes get a baseline.
-    pub fn of(store: &Store, campaign: &Campaign, topic: &Topic, format: Format) -> Result<Self> {
-        match topic {
-            Topic::Report { baseline, .. }
-                if !matches!(format, Format::Junit | Format::Csv | Format::ProblemList) =>
-            {
-                Self::against(store, campaign, baseline)
-            }
-            _ => Ok(Self { report: store.report(campaign.id)?, changes: None }),
-        }
-    }
-
-    pub fn against(store: &Store, campaign: &Campaign, baseline: &str) -> Result<Self> {
-        let before = find_baseline(store, campaign, baseline)?;
-        std::thread::scope(|scope| {
-            let before = before.map(|before| scope.spawn(move || store.report(before.id)));
-            let report = store.report(campaign.id)?;
-            let before = before.map(|it| it.join().expect("reading a report does not panic")).transpose()?;
-            Ok(Self { changes: before.map(|before| Changes::of(&report, &before)), report })
-        })
-    }
-
     pub fn document<'a>(&'a self, store: &Store, plan: &'a Plan) -> Result<Document<'a>> {
         Ok(Document {
             report: &self.report,
             builds: &plan.builds,
             reproducer: reproducer_command(store, &self.report)?,
             changes: self.changes.as_ref(),
+            coordinator: &self.coordinator,
             commands: BTreeMap::new(),
             machines: BTreeMap::new(),
             all: false,
@@ -85,7 +109,7 @@ pub fn render(
     let report = &reading.report;
     let json = format == Format::Json;
     match topic {
-        Topic::Report { all, .. } => {
+        Topic::Report { all } => {
             let plan = store.plan(report.campaign.id)?;
             let mut document = reading.document(store, &plan)?;
             if matches!(format, Format::Html | Format::Markdown) {
@@ -102,11 +126,11 @@ pub fn render(
             Err(StoreError::Refused(format!("only a report can be written as {format}")))
         }
         Topic::Runs => runs::write(report, store.runs(report.campaign.id)?.flatten_ok(), json, out),
-        Topic::Causes => Ok(causes::write_list(report, json, out)?),
+        Topic::Causes => Ok(causes::write_list(report, &reading.coordinator, json, out)?),
         Topic::Cause(name) => {
             let group = signature(report, name)?;
             let runs = examples(store, report, group, if json { usize::MAX } else { causes::MOST_RUNS })?;
-            Ok(causes::write_one(report, group, &runs, json, out)?)
+            Ok(causes::write_one(report, group, &runs, &reading.coordinator, json, out)?)
         }
     }
 }
@@ -124,33 +148,6 @@ pub fn examples(
     most: usize,
 ) -> Result<Vec<FailureReport>> {
     store.failures(report.campaign.id, &group.ids().cloned().collect_vec())?.take(most).collect()
-}
-
-/// No reference, or the campaign's own name, stands for the one of that name that ran to its end before it.
-fn find_baseline(store: &Store, campaign: &Campaign, reference: &str) -> Result<Option<Campaign>> {
-    let name = &campaign.settings.name;
-    if !reference.is_empty() && reference != name {
-        let named = store.find_campaign(reference)?;
-        let itself =
-            || StoreError::Refused(format!("`{reference}` is this campaign; name another as its baseline"));
-        return (named.id != campaign.id).then_some(Some(named)).ok_or_else(itself);
-    }
-    if name.is_empty() || campaign.answer.is_some() && reference.is_empty() {
-        return Ok(None);
-    }
-    let previous = store.campaigns()?.into_iter().find(|other| {
-        other.settings.name == *name
-            && other.submitted < campaign.submitted
-            && other.answer.is_some() == campaign.answer.is_some()
-            && other.progress.tally.trials() > 0
-            && matches!(other.state, CampaignState::Finished | CampaignState::Incomplete)
-    });
-    match previous {
-        None if !reference.is_empty() => {
-            Err(StoreError::NotFound(format!("earlier campaign `{name}` that ran to its end")))
-        }
-        previous => Ok(previous),
-    }
 }
 
 fn add_surroundings(store: &Store, document: &mut Document, commands: usize) -> Result<()> {

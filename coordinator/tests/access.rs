@@ -83,10 +83,9 @@ fn bearer(join: &Join) -> [(&'static str, String); 1] {
 fn roles(path: &str) -> &'static [Role] {
     use Role::{Operator, Viewer, Worker};
     match path.rsplit('/').next().unwrap() {
-        "Submit" | "Control" | "Delete" | "Regroup" | "GetPlan" | "GetJob" | "Backup" | "FindMissing"
-        | "Upload" | "Admit" | "AddRule" | "RemoveRule" | "CreateToken" | "ListTokens" | "RevokeToken" => {
-            &[Operator]
-        }
+        "Submit" | "Control" | "Delete" | "Regroup" | "FindToChange" | "Verify" | "GetPlan" | "GetJob"
+        | "Backup" | "FindMissing" | "Upload" | "Admit" | "AddRule" | "RemoveRule" | "CreateToken"
+        | "ListTokens" | "RevokeToken" => &[Operator],
         "List" | "Get" | "Watch" | "GetReport" | "Render" | "RenderHistory" | "ListRuns" | "ListFailures"
         | "GetRun" | "GetArtifact" | "ListWorkers" | "ListRules" => &[Operator, Viewer],
         "Connect" | "PutArtifact" => &[Worker],
@@ -131,7 +130,7 @@ async fn every_call_is_refused_without_the_right_token() {
             assert_eq!(code != Code::PermissionDenied, roles(path).contains(&role), "{path} as {role}");
         }
     }
-    let hold = v1::WatchRequest { campaign: "last".to_owned(), hold: true };
+    let hold = v1::WatchRequest { campaign: "last".to_owned(), hold: true, force: false };
     assert_eq!(
         farm.connect(Role::Viewer).campaigns().watch(hold).await.unwrap_err().code(),
         Code::PermissionDenied

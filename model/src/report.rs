@@ -128,6 +128,13 @@ pub struct SignatureReport {
     pub merged: Vec<String>,
 }
 
+impl SignatureReport {
+    /// Whether it has counted runs, and they are a test's fault.
+    pub fn has_test_failures(&self) -> bool {
+        self.count > 0 && !matches!(self.signature.kind, FailureKind::HostFault | FailureKind::TestRecording)
+    }
+}
+
 /// How often a signature was counted in one cell on one host.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Occurrences {
@@ -208,6 +215,7 @@ impl Report {
         found.next().filter(|_| found.next().is_none())
     }
 
+    /// By its own runs alone. With `tolerates_known`, its baseline can still make it fail.
     pub fn conclusion(&self) -> Conclusion {
         let found = |is_found| if is_found { Conclusion::Good } else { Conclusion::Inconclusive };
         match &self.campaign.answer {
@@ -235,11 +243,8 @@ impl Report {
     fn conclusion_of_runs(&self) -> Conclusion {
         let tally = self.campaign.progress.tally;
         let tolerates_known = self.campaign.settings.tolerates_known;
-        let is_against = |group: &SignatureReport| {
-            let is_the_tests =
-                !matches!(group.signature.kind, FailureKind::HostFault | FailureKind::TestRecording);
-            group.count > 0 && is_the_tests && !(tolerates_known && group.bug.is_some())
-        };
+        let is_against =
+            |group: &SignatureReport| group.has_test_failures() && !(tolerates_known && group.bug.is_some());
         if tally.failures() > 0 && !tolerates_known || self.signatures.iter().any(is_against) {
             Conclusion::Failures
         } else if tally.trials() > 0

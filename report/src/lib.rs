@@ -10,9 +10,12 @@ mod chance;
 pub mod cost;
 pub mod findings;
 pub mod formats;
+pub mod gate;
+pub mod hints;
 pub mod history;
 pub mod html;
 pub mod naming;
+pub mod recheck;
 pub mod table;
 
 use std::time::{Duration, SystemTime};
@@ -24,6 +27,12 @@ use jtfarm_model::{Build, Campaign};
 /// `nightly 3524fa79`, or only the id.
 pub fn campaign_name(campaign: &Campaign) -> String {
     format!("{} {}", campaign.settings.name, campaign.id.short()).trim_start().to_owned()
+}
+
+/// Such as `submitted by alice and cancelled by bob`.
+fn people(campaign: &Campaign) -> String {
+    let cancelled = campaign.cancelled_by.as_ref().map(|user| format!(" and cancelled by {user}"));
+    format!("submitted by {}{}", campaign.user, cancelled.unwrap_or_default())
 }
 
 fn build_in_full(build: &Build) -> String {

@@ -1,5 +1,6 @@
 //! The command line.
 
+mod campaigns;
 mod doctor;
 mod farm;
 mod questions;
@@ -8,11 +9,9 @@ mod separation;
 
 use std::path::PathBuf;
 
-use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, CommandFactory, Parser, Subcommand};
-use jtfarm_model::Format;
-use strum::VariantArray;
 
+pub use self::campaigns::*;
 pub use self::doctor::DoctorArguments;
 pub use self::farm::*;
 pub use self::questions::*;
@@ -35,7 +34,7 @@ pub struct Common {
     /// Where the local farm, a worker or a client keeps its state [default: ~/.local/share/jtfarm]
     #[arg(long, global = true, env = "JTFARM_DATA_DIR", value_name = "DIR")]
     pub data_dir: Option<PathBuf>,
-    /// Use the farm at this address, after `jtfarm login`
+    /// Use the farm at this address, after `jtfarm login`; '' is the local farm
     #[arg(long, global = true, env = "JTFARM_COORDINATOR", value_name = "URL", hide_env_values = true)]
     pub coordinator: Option<String>,
     /// Print the result as JSON; progress still goes to stderr
@@ -59,24 +58,14 @@ pub enum Command {
     /// List campaigns, the newest first
     List,
     /// Follow a campaign until it ends, and print its report
-    Watch(CampaignArgument),
-    /// Print a campaign's report
-    Report {
+    Watch {
         #[command(flatten)]
         campaign: CampaignArgument,
-        /// Show every cell, also of a large matrix
-        #[arg(long)]
-        all: bool,
-        /// List every run with its outcome, time and seed
-        #[arg(long, conflicts_with = "all")]
-        runs: bool,
-        /// How to write it
-        #[arg(long, default_value = "text", value_parser = format_parser())]
-        format: Format,
-        /// Say what is new, fixed or worse since this campaign [default: the one before it of the same name]
-        #[arg(long, value_name = "CAMPAIGN", conflicts_with = "runs")]
-        baseline: Option<String>,
+        #[command(flatten)]
+        gate: GateArguments,
     },
+    /// Print a campaign's report
+    Report(ReportArguments),
     /// Show a test across campaigns, or else the flakiest tests
     History {
         /// Its name, the end of its path, or its class
@@ -95,15 +84,7 @@ pub enum Command {
         port: u16,
     },
     /// List a campaign's failures by cause, or show one cause in full
-    Failures {
-        #[command(flatten)]
-        campaign: CampaignArgument,
-        /// The start of a signature's id, or a bug that a rule names
-        signature: Option<String>,
-        /// First give the stored failures their signatures anew, by this version's algorithm
-        #[arg(long)]
-        regroup: bool,
-    },
+    Failures(FailuresArguments),
     /// Tie failures to known bugs, or merge their groups
     Rules {
         #[command(subcommand)]
@@ -135,21 +116,20 @@ pub enum Command {
         output: Option<PathBuf>,
     },
     /// Go on with an interrupted campaign, or give a finished one more runs
-    Extend {
-        #[command(flatten)]
-        campaign: CampaignArgument,
-        #[command(flatten)]
-        more: StopArguments,
-        /// Print the campaign's id and let it run in the background
-        #[arg(long)]
-        detach: bool,
-    },
+    Extend(ExtendArguments),
     /// Stop a campaign for good. Its results stay
-    Cancel { campaign: String },
+    Cancel {
+        /// The start of its id, its name, `last`, or another user's as USER/NAME
+        campaign: String,
+        #[command(flatten)]
+        force: ForceArgument,
+    },
     /// Remove campaigns with their results and artifacts
     Delete {
         #[arg(required = true)]
         campaigns: Vec<String>,
+        #[command(flatten)]
+        force: ForceArgument,
     },
     /// Read JFR recordings
     #[command(subcommand)]
@@ -188,13 +168,6 @@ pub enum Command {
     /// The background process of a local farm, which other commands start
     #[command(hide = true)]
     LocalFarm,
-}
-
-#[derive(Args)]
-pub struct CampaignArgument {
-    /// The start of its id, its name, or `last`
-    #[arg(default_value = "last")]
-    pub campaign: String,
 }
 
 #[derive(Subcommand)]
@@ -245,11 +218,6 @@ pub enum RulesCommand {
     Remove {
         name: String,
     },
-}
-
-fn format_parser() -> impl TypedValueParser<Value = Format> {
-    PossibleValuesParser::new(Format::VARIANTS.iter().map(<&str>::from))
-        .try_map(|name| name.parse::<Format>())
 }
 
 /// The commands that take a jtreg command line.

@@ -10,8 +10,8 @@ use jtfarm_model::Campaign;
 use jtfarm_model::text::counted;
 use tokio_util::sync::CancellationToken;
 
-use super::follow::Interrupts;
 use crate::farm::{Farm, collect};
+use crate::signals::Interrupts;
 use crate::{Exit, view};
 
 /// The file appears only once it is whole, and only its owner can read it.

@@ -1,50 +1,52 @@
-//! Listing, cancelling and deleting campaigns.
+//! Listing, reporting on, cancelling and deleting campaigns.
 
-use std::io::Write;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
+use itertools::Itertools;
 use jtfarm_model::{Campaign, Format};
 use jtfarm_proto::v1::control_request::Action;
 use jtfarm_proto::{Wire, v1};
+use jtfarm_report::formats::json::Summary;
 
 use super::follow::follow;
-use crate::farm::{Farm, collect, refer};
+use super::rendered;
+use crate::arguments::ReportArguments;
+use crate::farm::{Farm, collect};
 use crate::view::progress::Progress;
-use crate::view::{self};
-use jtfarm_report::formats::json::Summary;
+use crate::{Exit, view};
 
 /// How long `cancel` waits for workers to stop, so that a `delete` can follow at once.
 const WIND_UP: Duration = Duration::from_secs(10);
 
 pub async fn list(farm: &Farm, json: bool) -> Result<()> {
     let campaigns: Vec<Campaign> = collect(farm.connection.campaigns().list(()).await?).await?;
-    view::campaigns::print_list(&campaigns, json)
+    view::campaigns::print_list(&campaigns, &farm.option, json)
 }
 
-/// Asks for a campaign's report, or for another topic of it.
-pub fn request(campaign: &str, topic: Option<v1::render_request::Topic>, json: bool) -> v1::RenderRequest {
-    let format = if json { Format::Json } else { Format::Text }.into_wire();
-    v1::RenderRequest { campaign: campaign.to_owned(), format, topic, ..Default::default() }
-}
-
-/// Returns the first part, which says what a campaign comes to.
-pub async fn print(parts: tonic::Response<tonic::Streaming<v1::Rendered>>) -> Result<v1::Rendered> {
-    let (mut parts, mut first) = (parts.into_inner(), None);
-    let copy = async {
-        while let Some(part) = parts.message().await? {
-            std::io::stdout().write_all(&part.data)?;
-            first.get_or_insert(part);
-        }
-        Ok(())
+pub async fn report(farm: &Farm, arguments: ReportArguments, json: bool) -> Result<Exit> {
+    let ReportArguments { campaign, all, runs, format, gate } = arguments;
+    ensure!(
+        !json || matches!(format, Format::Text | Format::Json),
+        "--json and --format {format} ask for two formats"
+    );
+    let request = v1::RenderRequest {
+        format: if json { Format::Json } else { format }.into_wire(),
+        all,
+        topic: runs.then_some(v1::render_request::Topic::Runs(())),
+        ..rendered::request(farm, &campaign.campaign, &gate, json)
     };
-    view::unless_pipe_closed(copy.await).map(|()| first.unwrap_or_default())
+    let first = rendered::print(farm.connection.campaigns().render(request).await?).await?;
+    // A script that only saves the report of a campaign with failures must not be stopped by it.
+    if gate.fail_on.is_some() { rendered::exit(&first) } else { Ok(Exit::Success) }
 }
 
-pub async fn cancel(farm: &Farm, reference: &str, json: bool) -> Result<()> {
-    let campaign = farm.control(reference, Action::Cancel(())).await?;
+pub async fn cancel(farm: &Farm, reference: &str, force: bool, json: bool) -> Result<()> {
+    let target = farm.target("Cancel", reference, force).await?;
+    let campaign = farm.control(&target, Action::Cancel(())).await?;
     let id = campaign.id.to_string();
-    tokio::time::timeout(WIND_UP, follow(farm, &id, false, &mut Progress::new(&campaign)))
+    let watch = v1::WatchRequest { campaign: id.clone(), ..Default::default() };
+    tokio::time::timeout(WIND_UP, follow(farm, &watch, &mut Progress::new(&campaign, &farm.option)))
         .await
         .unwrap_or(Ok(()))?;
     if json {
@@ -54,19 +56,21 @@ pub async fn cancel(farm: &Farm, reference: &str, json: bool) -> Result<()> {
     }
 }
 
-pub async fn delete(farm: &Farm, references: &[String], json: bool) -> Result<()> {
-    // All are looked up first: `last` and names would mean another campaign after each deletion.
-    let mut ids = Vec::new();
+pub async fn delete(farm: &Farm, references: &[String], force: bool, json: bool) -> Result<()> {
+    // All are looked up first: `last` and names would mean another campaign after each deletion, and a
+    // refusal of one should leave all in place.
+    let mut targets = Vec::new();
     for reference in references {
-        ids.push(farm.campaign(reference).await?.id);
+        targets.push(farm.target("Delete", reference, force).await?);
     }
-    ids.sort();
-    ids.dedup();
-    for id in &ids {
-        farm.connection.campaigns().delete(refer(&id.to_string())).await?;
+    targets.sort_by_key(|target| target.id);
+    targets.dedup_by_key(|target| target.id);
+    for target in &targets {
+        farm.connection.campaigns().delete(target.request()).await?;
         if !json {
-            view::print(&format!("Deleted {}", id.short()))?;
+            view::print(&format!("Deleted {}", target.id.short()))?;
         }
     }
+    let ids = targets.iter().map(|target| target.id).collect_vec();
     if json { view::print_json(&serde_json::json!({ "deleted": ids })) } else { Ok(()) }
 }

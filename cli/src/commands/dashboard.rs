@@ -58,7 +58,7 @@ pub async fn serve(farm: &Farm, port: u16, json: bool) -> Result<()> {
     let _page = open_browser(&link);
     tokio::select! {
         served = axum::serve(listener, router) => Ok(served?),
-        signalled = super::serve::termination() => signalled,
+        signalled = crate::signals::termination() => signalled,
     }
 }
 

@@ -7,23 +7,26 @@ use jtfarm_proto::{Wire, from_wire, v1};
 
 use jtfarm_proto::v1::render_request::Topic;
 
-use super::campaigns;
-use crate::arguments::RulesCommand;
-use crate::farm::{Farm, refer};
+use super::rendered;
+use crate::arguments::{FailuresArguments, GateArguments, RulesCommand};
+use crate::farm::Farm;
 use crate::view;
 use jtfarm_report::table::Table;
 
-pub async fn list(farm: &Farm, campaign: &str, group: Option<&str>, regroup: bool, json: bool) -> Result<()> {
+pub async fn list(farm: &Farm, arguments: FailuresArguments, json: bool) -> Result<()> {
+    let FailuresArguments { campaign, signature, regroup, force } = arguments;
+    let mut reference = campaign.campaign;
     if regroup {
-        let changed = farm.connection.campaigns().regroup(refer(campaign)).await?.into_inner().changed;
+        let target = farm.target("Regroup", &reference, force.force).await?;
+        let changed = farm.connection.campaigns().regroup(target.request()).await?.into_inner().changed;
         view::note(&format!("{} changed signature", counted(changed, "failure")));
+        reference = target.id.to_string();
     }
-    let request = campaigns::request(
-        campaign,
-        Some(group.map_or(Topic::Causes(()), |name| Topic::Cause(name.to_owned()))),
-        json,
-    );
-    campaigns::print(farm.connection.campaigns().render(request).await?).await.map(drop)
+    let request = v1::RenderRequest {
+        topic: Some(signature.map_or(Topic::Causes(()), Topic::Cause)),
+        ..rendered::request(farm, &reference, &GateArguments::default(), json)
+    };
+    rendered::print(farm.connection.campaigns().render(request).await?).await.map(drop)
 }
 
 pub async fn rules(farm: &Farm, command: Option<RulesCommand>, json: bool) -> Result<()> {
@@ -56,7 +59,7 @@ pub async fn rules(farm: &Farm, command: Option<RulesCommand>, json: bool) -> Re
         ]);
     }
     view::print(&if rules.is_empty() {
-        "There are no rules; `jtfarm rules add` makes one.".to_owned()
+        farm.option.add_to("There are no rules; `jtfarm rules add` makes one.")
     } else {
         table.render("")
     })

@@ -3,14 +3,15 @@
 use std::time::Duration;
 
 use anyhow::{Result, bail};
-use jtfarm_model::{Campaign, Conclusion, FailureReport};
+use jtfarm_model::{Campaign, FailureReport};
 use jtfarm_proto::v1::control_request::Action;
 use jtfarm_proto::{describe, from_wire, is_refusal, v1};
-use tokio::signal::unix::{Signal, SignalKind, signal};
 use tonic::{Code, Status};
 
-use super::campaigns;
-use crate::farm::{Farm, local};
+use super::rendered;
+use crate::arguments::GateArguments;
+use crate::farm::{Farm, Target, local};
+use crate::signals::Interrupts;
 use crate::view::progress::Progress;
 use crate::{Exit, FarmFailed, view};
 
@@ -18,39 +19,29 @@ const RECONNECT_DELAY: Duration = Duration::from_secs(1);
 /// How long workers get to hand in finished runs after Ctrl-C.
 const WIND_UP: Duration = Duration::from_secs(10);
 
-/// Ctrl-C, and the signal by which a CI system stops a job.
-pub struct Interrupts(Signal, Signal);
-
-impl Interrupts {
-    pub fn catch() -> Result<Self> {
-        Ok(Self(signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?))
-    }
-
-    pub async fn next(&mut self) {
-        tokio::select! {
-            _ = self.0.recv() => {}
-            _ = self.1.recv() => {}
-        }
-    }
-}
-
-/// Follows a campaign of one's own, which Ctrl-C interrupts.
+/// Follows a campaign that this command has started, which Ctrl-C interrupts, and prints `report`.
 pub async fn conduct(
     farm: &Farm,
     campaign: &Campaign,
+    target: &Target,
     mut interrupts: Interrupts,
-    json: bool,
+    report: v1::RenderRequest,
 ) -> Result<Exit> {
-    let id = campaign.id.to_string();
-    let mut progress = Progress::new(campaign);
+    let held = v1::WatchRequest {
+        campaign: campaign.id.to_string(),
+        hold: campaign.settings.tethered,
+        force: target.force,
+    };
+    let mut progress = Progress::new(campaign, &farm.option);
     let interrupted = tokio::select! {
-        followed = follow(farm, &id, campaign.settings.tethered, &mut progress) => followed.map(|()| false)?,
+        followed = follow(farm, &held, &mut progress) => followed.map(|()| false)?,
         () = interrupts.next() => true,
     };
     if interrupted {
         let wind_up = async {
-            farm.control(&id, Action::Interrupt(())).await?;
-            tokio::time::timeout(WIND_UP, follow(farm, &id, false, &mut progress)).await.unwrap_or(Ok(()))
+            farm.control(target, Action::Interrupt(())).await?;
+            let watch = v1::WatchRequest { hold: false, ..held };
+            tokio::time::timeout(WIND_UP, follow(farm, &watch, &mut progress)).await.unwrap_or(Ok(()))
         };
         tokio::select! {
             wound_up = wind_up => wound_up?,
@@ -58,49 +49,53 @@ pub async fn conduct(
         }
     }
     drop(progress);
-    conclude(farm, &id, interrupted, json).await
+    conclude(farm, report, interrupted).await
 }
 
 /// Ctrl-C leaves the campaign running.
-pub async fn watch(farm: &Farm, reference: &str, json: bool) -> Result<Exit> {
+pub async fn watch(farm: &Farm, reference: &str, gate: &GateArguments, json: bool) -> Result<Exit> {
     let campaign = farm.campaign(reference).await?;
-    let (id, mut interrupts, mut progress) =
-        (campaign.id.to_string(), Interrupts::catch()?, Progress::new(&campaign));
+    let watch = v1::WatchRequest { campaign: campaign.id.to_string(), ..Default::default() };
+    let report = rendered::request(farm, &watch.campaign, gate, json);
+    if !campaign.is_at_rest() {
+        rendered::check_baseline(farm, &report).await?;
+    }
+    let (mut interrupts, mut progress) = (Interrupts::catch()?, Progress::new(&campaign, &farm.option));
     let interrupted = tokio::select! {
-        followed = follow(farm, &id, false, &mut progress) => followed.map(|()| false)?,
+        followed = follow(farm, &watch, &mut progress) => followed.map(|()| false)?,
         () = interrupts.next() => true,
     };
     drop(progress);
-    conclude(farm, &id, interrupted, json).await
+    conclude(farm, report, interrupted).await
 }
 
-async fn conclude(farm: &Farm, id: &str, interrupted: bool, json: bool) -> Result<Exit> {
-    let first =
-        campaigns::print(farm.connection.campaigns().render(campaigns::request(id, None, json)).await?)
-            .await?;
-    if let Some(why) = first.why_nothing_ran.filter(|_| !interrupted) {
-        view::note(&format!("error: {why}"));
+async fn conclude(farm: &Farm, report: v1::RenderRequest, interrupted: bool) -> Result<Exit> {
+    let first = rendered::print(farm.connection.campaigns().render(report).await?).await?;
+    if interrupted {
+        return Ok(Exit::Interrupted);
     }
-    Ok(match from_wire(first.conclusion.unwrap_or_default())? {
-        _ if interrupted => Exit::Interrupted,
-        Conclusion::Good => Exit::Success,
-        Conclusion::Failures => Exit::Failures,
-        Conclusion::Inconclusive => Exit::Inconclusive,
-    })
+    if let Some(why) = &first.why_nothing_ran {
+        view::note(&format!("error: {}", farm.option.add_to(why)));
+    }
+    rendered::exit(&first)
 }
 
-/// Returns when the campaign is at rest. A remote coordinator may restart meanwhile.
-pub async fn follow(farm: &Farm, id: &str, hold: bool, progress: &mut Progress) -> Result<()> {
+/// Returns when the campaign, which `watch` names by its id, is at rest. A remote coordinator may restart meanwhile.
+pub async fn follow(farm: &Farm, watch: &v1::WatchRequest, progress: &mut Progress) -> Result<()> {
     loop {
-        let Err(status) = follow_once(farm, id, hold, progress).await else { return Ok(()) };
+        let Err(status) = follow_once(farm, watch, progress).await else { return Ok(()) };
         if is_refusal(&status) || status.code() == Code::ResourceExhausted {
             return Err(status.into());
+        }
+        // The coordinator ends a stream that nobody has read for long, as after Ctrl-Z.
+        if status.code() == Code::DeadlineExceeded {
+            continue;
         }
         if farm.is_local() {
             let log = local::last_words(&farm.data_dir);
             bail!(FarmFailed(format!(
-                "the local farm has stopped ({log}); no counted run is lost, and `jtfarm extend {}` goes on",
-                &id[..8]
+                "the local farm has stopped ({log}); no counted run is lost, and `{}` goes on",
+                farm.option.command(&format!("extend {}", &watch.campaign[..8]))
             )));
         }
         progress.show_notices(&[format!("{}; trying again", describe(&status))]);
@@ -108,13 +103,8 @@ pub async fn follow(farm: &Farm, id: &str, hold: bool, progress: &mut Progress) 
     }
 }
 
-async fn follow_once(farm: &Farm, id: &str, hold: bool, progress: &mut Progress) -> Result<(), Status> {
-    let mut events = farm
-        .connection
-        .campaigns()
-        .watch(v1::WatchRequest { campaign: id.to_owned(), hold })
-        .await?
-        .into_inner();
+async fn follow_once(farm: &Farm, watch: &v1::WatchRequest, progress: &mut Progress) -> Result<(), Status> {
+    let mut events = farm.connection.campaigns().watch(watch.clone()).await?.into_inner();
     while let Some(event) = events.message().await? {
         let (campaign, failures): (Campaign, Vec<FailureReport>) =
             (from_wire(event.campaign)?, from_wire(event.failures)?);

@@ -10,14 +10,14 @@ mod failures;
 mod follow;
 mod jfr;
 mod manual;
+mod rendered;
 mod repro;
 mod run;
-pub mod serve;
+mod serve;
 mod triage;
 
-use anyhow::{Result, ensure};
-use jtfarm_model::Format;
-use jtfarm_proto::{Wire, v1};
+use anyhow::Result;
+use jtfarm_proto::v1;
 
 use crate::arguments::{Arguments, Command};
 use crate::farm::{Farm, local};
@@ -38,34 +38,19 @@ pub async fn execute(Arguments { command, common }: Arguments) -> Result<Exit> {
             return run::run(questions::compare(&arguments, remote)?, &common).await;
         }
         Command::Bisect(arguments) => return run::run(questions::bisect(&arguments, remote)?, &common).await,
-        Command::Extend { campaign, more, detach } => {
-            return run::extend(&farm().await?, &campaign.campaign, more.rule(), detach, json).await;
+        Command::Extend(arguments) => return run::extend(&farm().await?, arguments, json).await,
+        Command::Watch { campaign, gate } => {
+            return follow::watch(&farm().await?, &campaign.campaign, &gate, json).await;
         }
-        Command::Watch(campaign) => return follow::watch(&farm().await?, &campaign.campaign, json).await,
         Command::Jfr(command) => return jfr::execute(&command, &common).await,
         Command::Triage { paths } => return triage::execute(&paths, json),
         Command::Repro { run, print, stop } => {
             return repro::execute(&run, print, stop.rule(), &common).await;
         }
-        Command::Failures { campaign, signature, regroup } => {
-            failures::list(&farm().await?, &campaign.campaign, signature.as_deref(), regroup, json).await?
-        }
+        Command::Failures(arguments) => failures::list(&farm().await?, arguments, json).await?,
         Command::Rules { command } => failures::rules(&farm().await?, command, json).await?,
         Command::List => campaigns::list(&farm().await?, json).await?,
-        Command::Report { campaign, all, runs, format, baseline } => {
-            ensure!(
-                !json || matches!(format, Format::Text | Format::Json),
-                "--json and --format {format} ask for two formats"
-            );
-            let request = v1::RenderRequest {
-                campaign: campaign.campaign,
-                format: if json { Format::Json } else { format }.into_wire(),
-                all,
-                baseline: baseline.unwrap_or_default(),
-                topic: runs.then_some(v1::render_request::Topic::Runs(())),
-            };
-            campaigns::print(farm().await?.connection.campaigns().render(request).await?).await?;
-        }
+        Command::Report(arguments) => return campaigns::report(&farm().await?, arguments, json).await,
         Command::History { test, signatures, days } => {
             use v1::history_request::Topic;
             let request = v1::HistoryRequest {
@@ -73,7 +58,7 @@ pub async fn execute(Arguments { command, common }: Arguments) -> Result<Exit> {
                 days,
                 json,
             };
-            campaigns::print(farm().await?.connection.campaigns().render_history(request).await?).await?;
+            rendered::print(farm().await?.connection.campaigns().render_history(request).await?).await?;
         }
         Command::Dashboard { port } => dashboard::serve(&farm().await?, port, json).await?,
         Command::Backup { file } => return backup::backup(&farm().await?, &file, json).await,
@@ -84,8 +69,12 @@ pub async fn execute(Arguments { command, common }: Arguments) -> Result<Exit> {
         Command::Artifacts { of, name, output } => {
             artifacts::execute(&farm().await?, &of, name.as_deref(), output.as_deref(), json).await?
         }
-        Command::Cancel { campaign } => campaigns::cancel(&farm().await?, &campaign, json).await?,
-        Command::Delete { campaigns } => campaigns::delete(&farm().await?, &campaigns, json).await?,
+        Command::Cancel { campaign, force } => {
+            campaigns::cancel(&farm().await?, &campaign, force.force, json).await?
+        }
+        Command::Delete { campaigns, force } => {
+            campaigns::delete(&farm().await?, &campaigns, force.force, json).await?
+        }
         Command::Init { directory, address } => serve::init(&directory, address)?,
         Command::Coordinator(arguments) => serve::coordinator(&arguments).await?,
         Command::Worker(arguments) => serve::worker(arguments, &common).await?,

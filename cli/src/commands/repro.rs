@@ -83,6 +83,8 @@ pub async fn execute(reference: &str, print: bool, stop: StopRule, common: &Comm
             run.failure.outcome, signature.id, signature.title
         )));
     }
-    let here = Common { coordinator: None, data_dir: common.data_dir.clone(), json: common.json };
+    // The run is made on the local farm, and after a shared one the commands that it suggests must say so.
+    let coordinator = common.coordinator.as_ref().map(|_| String::new());
+    let here = Common { coordinator, data_dir: common.data_dir.clone(), json: common.json };
     super::run::start(submission, &[], false, &here).await
 }

@@ -5,14 +5,16 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, bail, ensure};
 use jtfarm_bundle::stamp;
 use jtfarm_model::text::counted;
-use jtfarm_model::{Campaign, Plan, StopRule, Submission};
+use jtfarm_model::{Campaign, Plan, Submission};
 use jtfarm_proto::v1::control_request::Action;
 use jtfarm_proto::{Wire, from_wire, v1};
 
-use super::follow::{Interrupts, conduct};
-use crate::arguments::Common;
-use crate::farm::{Farm, refer};
+use super::follow::conduct;
+use super::rendered;
+use crate::arguments::{Common, ExtendArguments, GateArguments};
+use crate::farm::{Farm, Target, refer};
 use crate::plan::{self, Planned, sending};
+use crate::signals::Interrupts;
 use crate::{Exit, view};
 
 pub async fn run(planned: Planned, common: &Common) -> Result<Exit> {
@@ -47,18 +49,32 @@ pub async fn start(
     let campaign: Campaign = from_wire(
         farm.connection.campaigns().submit(Wire::<v1::Submission>::into_wire(submission)).await?.into_inner(),
     )?;
-    proceed(&farm, &campaign, detach, interrupts, common.json).await
+    announce(&campaign);
+    if detach {
+        return leave(&farm, &campaign, common.json);
+    }
+    let report = rendered::request(&farm, &campaign.id.to_string(), &GateArguments::default(), common.json);
+    conduct(&farm, &campaign, &Target { id: campaign.id, force: false }, interrupts, report).await
 }
 
-pub async fn extend(farm: &Farm, reference: &str, more: StopRule, detach: bool, json: bool) -> Result<Exit> {
-    let id = farm.campaign(reference).await?.id.to_string();
+pub async fn extend(farm: &Farm, arguments: ExtendArguments, json: bool) -> Result<Exit> {
+    let ExtendArguments { campaign, more, detach, force, gate } = arguments;
+    let target = farm.target("Extend", &campaign.campaign, force.force).await?;
+    let id = target.id.to_string();
     if farm.is_local() {
         check_unchanged(&from_wire(farm.connection.campaigns().get_plan(refer(&id)).await?.into_inner())?)?;
     }
+    let report = rendered::request(farm, &id, &gate, json);
+    rendered::check_baseline(farm, &report).await?;
     let interrupts = Interrupts::catch()?;
-    let extension = v1::Extension { more: more.into_wire(), tethered: farm.is_local() && !detach };
-    let campaign = farm.control(&id, Action::Extend(extension)).await?;
-    proceed(farm, &campaign, detach, interrupts, json).await
+    let extension = v1::Extension { more: more.rule().into_wire(), tethered: farm.is_local() && !detach };
+    let campaign = farm.control(&target, Action::Extend(extension)).await?;
+    announce(&campaign);
+    if detach {
+        leave(farm, &campaign, json)
+    } else {
+        conduct(farm, &campaign, &target, interrupts, report).await
+    }
 }
 
 /// The local farm uses files where they are, and runs on other files are another experiment.
@@ -80,13 +96,7 @@ fn check_unchanged(plan: &Plan) -> Result<()> {
     Ok(())
 }
 
-async fn proceed(
-    farm: &Farm,
-    campaign: &Campaign,
-    detach: bool,
-    interrupts: Interrupts,
-    json: bool,
-) -> Result<Exit> {
+fn announce(campaign: &Campaign) {
     let runs = campaign
         .progress
         .remaining
@@ -97,10 +107,11 @@ async fn proceed(
         campaign.id.short(),
         counted(campaign.progress.cells.into(), "cell")
     ));
-    if !detach {
-        return conduct(farm, campaign, interrupts, json).await;
-    }
-    campaign.progress.notices.iter().for_each(|notice| view::note(notice));
+}
+
+/// Lets the campaign run in the background.
+fn leave(farm: &Farm, campaign: &Campaign, json: bool) -> Result<Exit> {
+    campaign.progress.notices.iter().for_each(|notice| view::note(&farm.option.add_to(notice)));
     if json {
         view::print_json(&jtfarm_report::formats::json::Summary::of(campaign))?
     } else {

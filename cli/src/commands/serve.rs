@@ -13,9 +13,9 @@ use tracing::Instrument;
 use tracing_subscriber::EnvFilter;
 
 use super::admin::read_join;
-use super::follow::Interrupts;
 use crate::arguments::{Common, CoordinatorArguments, WorkerArguments};
 use crate::farm::{Farm, logins};
+use crate::signals::{Interrupts, termination};
 use crate::{FarmFailed, view};
 
 /// Shorter than three heartbeats, and leases of healthy workers would lapse.
@@ -30,11 +30,6 @@ pub fn start_log(default_level: &str, json: bool) {
     )));
     let log = log.with_writer(std::io::stderr).with_ansi(std::io::stderr().is_terminal() && !json);
     if json { log.json().init() } else { log.with_target(false).init() }
-}
-
-pub async fn termination() -> Result<()> {
-    Interrupts::catch()?.next().await;
-    Ok(())
 }
 
 pub fn init(directory: &Path, address: Option<String>) -> Result<()> {

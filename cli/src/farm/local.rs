@@ -162,7 +162,7 @@ pub async fn serve(data_dir: &Path) -> Result<()> {
         served = coordinator.serve(listener) => Ok(served?),
         worked = jtfarm_worker::work(connection, worker, CancellationToken::new()) => Ok(worked?),
         idle = wait_until_idle(&home, &coordinator) => idle,
-        signalled = crate::commands::serve::termination() => signalled,
+        signalled = crate::signals::termination() => signalled,
     }
 }
 

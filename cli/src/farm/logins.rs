@@ -18,6 +18,16 @@ fn all(data_dir: &Path) -> Vec<Join> {
         .collect()
 }
 
+/// The addresses of the farms that a person has logged in to. A worker's login is not one of those.
+pub fn farms_of_user(data_dir: &Path) -> Vec<String> {
+    all(data_dir)
+        .into_iter()
+        .filter(|join| join.role != Role::Worker)
+        .map(|join| join.address)
+        .unique()
+        .collect()
+}
+
 /// It takes the place of an earlier one for the same farm and role.
 pub fn remember(data_dir: &Path, join: &Join) -> Result<()> {
     let others =

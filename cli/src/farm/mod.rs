@@ -3,19 +3,25 @@
 pub mod local;
 pub mod logins;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::sync::Once;
 
-use anyhow::{Context, Result, anyhow};
-use jtfarm_model::{Campaign, Role};
+use anyhow::{Context, Result, anyhow, ensure};
+use jtfarm_model::{Campaign, CampaignId, Role};
 use jtfarm_proto::v1::control_request::Action;
 use jtfarm_proto::{Address, Connection, Wire, from_wire, v1};
-use tonic::Streaming;
+use jtfarm_report::campaign_name;
+use jtfarm_report::hints::CoordinatorOption;
+use tonic::{Code, Status, Streaming};
 
 use crate::arguments::Common;
+use crate::view;
 
 pub struct Farm {
     pub connection: Connection,
     pub data_dir: PathBuf,
+    /// What the commands that are suggested need to reach it.
+    pub option: CoordinatorOption,
     /// Keeps a local farm from exiting; `None` for a remote one.
     presence: Option<local::Presence>,
 }
@@ -36,6 +42,15 @@ impl Common {
     pub fn remote(&self) -> Option<&str> {
         self.coordinator.as_deref().filter(|address| !address.is_empty())
     }
+
+    /// `--coordinator` as it was given, reduced to an address. A join string in its place gives none.
+    pub fn coordinator_option(&self) -> CoordinatorOption {
+        match self.coordinator.as_deref() {
+            None => CoordinatorOption::default(),
+            Some("") => CoordinatorOption::new(""),
+            Some(url) => logins::address(url).map(|it| CoordinatorOption::new(&it)).unwrap_or_default(),
+        }
+    }
 }
 
 impl Farm {
@@ -45,15 +60,20 @@ impl Farm {
             return Self::remote(common, Role::Operator);
         }
         let data_dir = common.data_dir()?;
+        if common.coordinator.is_none() {
+            note_shared_farms(&data_dir);
+        }
         let presence = local::attend(&data_dir).await?;
-        Ok(Self { connection: connect(&presence.address())?, data_dir, presence: Some(presence) })
+        let (connection, option) = (connect(&presence.address())?, common.coordinator_option());
+        Ok(Self { connection, data_dir, option, presence: Some(presence) })
     }
 
     /// The farm that `--coordinator` names, or else the only one that there is a login for.
     pub fn remote(common: &Common, role: Role) -> Result<Self> {
         let data_dir = common.data_dir()?;
         let join = logins::find(&data_dir, common.remote(), role)?;
-        Ok(Self { connection: connect(&Address::Remote(join))?, data_dir, presence: None })
+        let option = CoordinatorOption::new(&join.address);
+        Ok(Self { connection: connect(&Address::Remote(join))?, data_dir, option, presence: None })
     }
 
     pub fn is_local(&self) -> bool {
@@ -64,9 +84,52 @@ impl Farm {
         Ok(from_wire(self.connection.campaigns().get(refer(reference)).await?.into_inner())?)
     }
 
-    pub async fn control(&self, reference: &str, action: Action) -> Result<Campaign> {
-        let request = v1::ControlRequest { campaign: reference.to_owned(), action: Some(action) };
+    /// The campaign that a command is about to change. Another user's needs `force`, or a yes at a terminal
+    /// to a question that starts with `verb`.
+    pub async fn target(&self, verb: &str, reference: &str, force: bool) -> Result<Target> {
+        let find = async |force: bool| -> Result<Campaign, Status> {
+            let request = v1::ChangeRequest { campaign: reference.to_owned(), force };
+            Ok(from_wire(self.connection.campaigns().find_to_change(request).await?.into_inner())?)
+        };
+        match find(force).await {
+            Err(refusal) if refusal.code() == Code::FailedPrecondition && view::can_ask() => {
+                let campaign = find(true).await?;
+                let question = format!("{verb} {}'s campaign {}?", campaign.user, campaign_name(&campaign));
+                ensure!(view::ask(&question)?, "nothing was changed");
+                Ok(Target { id: campaign.id, force: true })
+            }
+            found => Ok(Target { id: found?.id, force }),
+        }
+    }
+
+    pub async fn control(&self, target: &Target, action: Action) -> Result<Campaign> {
+        let request =
+            v1::ControlRequest { campaign: target.id.to_string(), force: target.force, action: Some(action) };
         Ok(from_wire(self.connection.campaigns().control(request).await?.into_inner())?)
+    }
+}
+
+/// A campaign to change, and whether the user has agreed to that even if it is another's.
+pub struct Target {
+    pub id: CampaignId,
+    pub force: bool,
+}
+
+impl Target {
+    pub fn request(&self) -> v1::ChangeRequest {
+        v1::ChangeRequest { campaign: self.id.to_string(), force: self.force }
+    }
+}
+
+/// Someone who has logged in may well believe that commands now go to that farm. One command may open the
+/// local farm twice, and says this once.
+fn note_shared_farms(data_dir: &Path) {
+    static NOTED: Once = Once::new();
+    let options =
+        logins::farms_of_user(data_dir).into_iter().filter_map(|it| CoordinatorOption::new(&it).words());
+    let options = itertools::join(options, " or ");
+    if !options.is_empty() {
+        NOTED.call_once(|| view::note(&format!("This is the local farm. For a shared one, add {options}")));
     }
 }
 

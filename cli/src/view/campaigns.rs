@@ -4,9 +4,10 @@ use anyhow::Result;
 use itertools::Itertools;
 use jtfarm_model::Campaign;
 use jtfarm_report::formats::json::Summary;
+use jtfarm_report::hints::CoordinatorOption;
 use jtfarm_report::table::Table;
 
-pub fn print_list(campaigns: &[Campaign], json: bool) -> Result<()> {
+pub fn print_list(campaigns: &[Campaign], coordinator: &CoordinatorOption, json: bool) -> Result<()> {
     if json {
         return super::print_json(&campaigns.iter().map(Summary::of).collect_vec());
     }
@@ -21,12 +22,13 @@ pub fn print_list(campaigns: &[Campaign], json: bool) -> Result<()> {
         "failures",
         "first test",
     ]);
-    let users_differ = !campaigns.iter().map(|campaign| &campaign.user).all_equal();
+    let shows_users =
+        coordinator.is_shared_farm() || !campaigns.iter().map(|campaign| &campaign.user).all_equal();
     for Campaign { id, user, submitted, settings, subject, state, progress, .. } in campaigns {
         table.row([
             id.short(),
             settings.name.clone(),
-            if users_differ { user.clone() } else { String::new() },
+            if shows_users { user.clone() } else { String::new() },
             jtfarm_report::timestamp(*submitted),
             state.to_string(),
             progress.cells.to_string(),
@@ -36,7 +38,7 @@ pub fn print_list(campaigns: &[Campaign], json: bool) -> Result<()> {
         ]);
     }
     super::print(&if campaigns.is_empty() {
-        "There are no campaigns yet; `jtfarm run` starts one.".to_owned()
+        coordinator.add_to("There are no campaigns yet; `jtfarm run` starts one.")
     } else {
         table.render("")
     })

@@ -6,9 +6,10 @@ pub mod failures;
 pub mod progress;
 pub mod workers;
 
-use std::io::{self, BufWriter, Write};
+use std::io::{self, BufWriter, IsTerminal, Write};
 
 use anyhow::Result;
+use jtfarm_model::text::printable;
 use serde::Serialize;
 
 /// A command's result, on stdout.
@@ -34,6 +35,18 @@ pub fn unless_pipe_closed(written: Result<()>) -> Result<()> {
         }
         written => written,
     }
+}
+
+pub fn can_ask() -> bool {
+    io::stdin().is_terminal() && io::stderr().is_terminal()
+}
+
+/// Whether the answer is yes.
+pub fn ask(question: &str) -> Result<bool> {
+    write!(io::stderr(), "{} [y/N] ", printable(question))?;
+    let mut answer = String::new();
+    io::stdin().read_line(&mut answer)?;
+    Ok(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"))
 }
 
 /// Anything else, on stderr.

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use indicatif::{ProgressBar, ProgressStyle};
 use jtfarm_model::text::{counted, printable};
 use jtfarm_model::{Campaign, FailureReport};
+use jtfarm_report::hints::CoordinatorOption;
 
 /// Later failures of a signature only move the count.
 const LINES_PER_SIGNATURE: u32 = 5;
@@ -20,10 +21,11 @@ pub struct Progress {
     last_line: Instant,
     shown: HashMap<String, u32>,
     notices: Vec<String>,
+    coordinator: CoordinatorOption,
 }
 
 impl Progress {
-    pub fn new(campaign: &Campaign) -> Self {
+    pub fn new(campaign: &Campaign, coordinator: &CoordinatorOption) -> Self {
         let style =
             ProgressStyle::with_template("{spinner} [{bar:24}] {wide_msg}").expect("the template is valid");
         let bar = ProgressBar::new(1000).with_style(style.progress_chars("=> "));
@@ -37,6 +39,7 @@ impl Progress {
             last_line: now,
             shown: HashMap::new(),
             notices: Vec::new(),
+            coordinator: coordinator.clone(),
         }
     }
 
@@ -107,7 +110,7 @@ impl Progress {
         notices
             .iter()
             .filter(|notice| !self.notices.contains(notice))
-            .for_each(|notice| self.say(&printable(notice)));
+            .for_each(|notice| self.say(&printable(&self.coordinator.add_to(notice))));
         self.notices = notices.to_vec();
     }
 

@@ -119,7 +119,17 @@ fn jtreg_excludes_just_what_the_generated_list_names_and_a_recheck_finds_what_ca
         (counts(cell(&report, "Ids")), &cell(&report, "Fails")["failed"]),
         ("problem_list".to_owned(), &json!(5))
     );
-    let removable = report["removable"].as_array().unwrap();
-    assert_eq!((removable.len(), text(&removable[0]["test"])), (1, "Ids.java#second"));
-    assert!((removable[0]["below"].as_f64().unwrap() - 0.522).abs() < 0.001, "{report}");
+    assert_eq!(
+        (&report["removable"], &report["stale_entries"]),
+        (&json!([]), &json!(["Gone.java", "Ids.java#old"]))
+    );
+    let open = report["needs_more_runs"].as_array().unwrap();
+    assert_eq!(
+        (open.len(), text(&open[0]["test"]), &open[0]["more_runs"]),
+        (1, "Ids.java#second", &json!(294))
+    );
+
+    let loosely = lab.json("run --recheck suite/ProblemList.txt --until-below 50% suite/Ids.java");
+    assert_eq!(text(&loosely["removable"][0]["test"]), "Ids.java#second");
+    assert_eq!(loosely["stale_entries"], report["stale_entries"]);
 }

@@ -1,9 +1,11 @@
 //! Submitting and controlling campaigns, and reading what came of them.
 
-use jtfarm_model::{Campaign, CampaignId, Mount, Plan, Role, Submission};
+use jtfarm_model::{Campaign, CampaignId, Format, Mount, Plan, Role, Submission};
 use jtfarm_proto::v1::campaigns_server::Campaigns;
 use jtfarm_proto::v1::control_request::Action;
 use jtfarm_proto::{Malformed, Wire, from_wire, v1};
+use jtfarm_report::gate::conclusion;
+use jtfarm_report::hints::CoordinatorOption;
 use jtfarm_report::history::History;
 use jtfarm_scheduler::Control;
 use tonic::{Request, Response, Status};
@@ -11,8 +13,10 @@ use tonic::{Request, Response, Status};
 use super::{Failed, Parts, Reply, refused, store_status};
 use crate::Coordinator;
 use crate::access::Caller;
+use crate::baselines::{self, NamedBaseline};
 use crate::dispatcher::Desk;
-use crate::rendering::{self, Reading, Topic};
+use crate::references::{self, Whose};
+use crate::rendering::{self, Overrides, Topic};
 use crate::reproduction::pinned_job;
 
 const ROWS_PER_PART: usize = 500;
@@ -28,20 +32,27 @@ impl Campaigns for Coordinator {
             Some(_) => self.blocking(|coordinator| Ok(coordinator.store.rules()?)).await?,
             None => Vec::new(),
         };
+        let (user, submission) = self
+            .blocking(move |coordinator| {
+                let user = caller.token.name;
+                submission.settings.baseline =
+                    baselines::stored_reference(&coordinator.store, &submission, &user)?;
+                Ok((user, submission))
+            })
+            .await?;
         let id = CampaignId::random();
-        let user = caller.token.name;
         tracing::info!(campaign = %id, user, "submitted");
         let submit = move |desk: &mut Desk| {
             desk.require_disk()?;
             desk.scheduler.submit(id, user, submission, desk.now).map_err(refused)
         };
         self.dispatcher.ask(submit).await?;
-        Ok(Response::new(self.find(id.to_string()).await?.into_wire()))
+        Ok(Response::new(self.stored(id).await?.into_wire()))
     }
 
     async fn control(&self, request: Request<v1::ControlRequest>) -> Reply<v1::Campaign> {
         let (caller, request) = Caller::admit(request, &[Role::Operator])?;
-        let id = self.find(request.campaign).await?.id;
+        let id = self.to_change(&caller, request.campaign, request.force).await?.id;
         let control = match request.action.ok_or(Malformed("action"))? {
             Action::Interrupt(()) => Control::Interrupt,
             Action::Cancel(()) => Control::Cancel { user: caller.token.name.clone() },
@@ -55,12 +66,12 @@ impl Campaigns for Coordinator {
         };
         tracing::info!(campaign = %id, user = caller.token.name, ?control, "controlled");
         self.dispatcher.ask(move |desk| desk.require_disk().and_then(|()| desk.control(id, control))).await?;
-        Ok(Response::new(self.find(id.to_string()).await?.into_wire()))
+        Ok(Response::new(self.stored(id).await?.into_wire()))
     }
 
-    async fn delete(&self, request: Request<v1::CampaignReference>) -> Reply<()> {
-        let (caller, reference) = Caller::admit(request, &[Role::Operator])?;
-        let id = self.find(reference.campaign).await?.id;
+    async fn delete(&self, request: Request<v1::ChangeRequest>) -> Reply<()> {
+        let (caller, request) = Caller::admit(request, &[Role::Operator])?;
+        let id = self.to_change(&caller, request.campaign, request.force).await?.id;
         let delete = move |desk: &mut Desk| match desk.scheduler.campaign(id) {
             Some(_) => Err(Status::invalid_argument("the campaign is still running; cancel it first")),
             None => desk.store.delete(id).map_err(store_status),
@@ -74,8 +85,9 @@ impl Campaigns for Coordinator {
         self.blocking(free).await.map(Response::new)
     }
 
-    async fn regroup(&self, request: Request<v1::CampaignReference>) -> Reply<v1::Regrouped> {
-        let campaign = self.find(Caller::admit(request, &[Role::Operator])?.1.campaign).await?;
+    async fn regroup(&self, request: Request<v1::ChangeRequest>) -> Reply<v1::Regrouped> {
+        let (caller, request) = Caller::admit(request, &[Role::Operator])?;
+        let campaign = self.to_change(&caller, request.campaign, request.force).await?;
         if !campaign.is_at_rest() {
             return Err(Status::invalid_argument(
                 "the campaign is still running; group its failures anew when it has ended",
@@ -88,6 +100,11 @@ impl Campaigns for Coordinator {
                 .regroup(campaign.id, |failure| crate::regroup::new_signature(&coordinator.store, failure))?)
         };
         Ok(Response::new(v1::Regrouped { changed: self.blocking(regroup).await? }))
+    }
+
+    async fn find_to_change(&self, request: Request<v1::ChangeRequest>) -> Reply<v1::Campaign> {
+        let (caller, request) = Caller::admit(request, &[Role::Operator])?;
+        Ok(Response::new(self.to_change(&caller, request.campaign, request.force).await?.into_wire()))
     }
 
     type ListStream = Parts<v1::Campaign>;
@@ -109,8 +126,8 @@ impl Campaigns for Coordinator {
 
     async fn get_plan(&self, request: Request<v1::CampaignReference>) -> Reply<v1::Plan> {
         // A plan holds the values of the variables that `-e` names.
-        let (_, reference) = Caller::admit(request, &[Role::Operator])?;
-        let id = self.find(reference.campaign).await?.id;
+        let (caller, reference) = Caller::admit(request, &[Role::Operator])?;
+        let id = self.to_read(&caller, reference.campaign).await?.id;
         self.blocking(move |coordinator| {
             Ok(Response::new(Plan::clone(&*coordinator.store.plan(id)?).into_wire()))
         })
@@ -130,7 +147,11 @@ impl Campaigns for Coordinator {
     async fn watch(&self, request: Request<v1::WatchRequest>) -> Reply<Self::WatchStream> {
         let role = if request.get_ref().hold { Role::Operator } else { Role::Viewer };
         let (caller, request) = Caller::admit(request, &[role])?;
-        let campaign = self.find(request.campaign).await?;
+        let campaign = if request.hold {
+            self.to_change(&caller, request.campaign, request.force).await?
+        } else {
+            self.to_read(&caller, request.campaign).await?
+        };
         self.follow(caller, campaign.id, request.hold && campaign.settings.tethered).await
     }
 
@@ -151,23 +172,34 @@ impl Campaigns for Coordinator {
     type RenderStream = Parts<v1::Rendered>;
 
     async fn render(&self, request: Request<v1::RenderRequest>) -> Reply<Self::RenderStream> {
-        let (_, request) = Caller::admit(request, &[Role::Viewer])?;
-        let (campaign, format) = (self.find(request.campaign).await?, from_wire(request.format)?);
+        let (caller, request) = Caller::admit(request, &[Role::Viewer])?;
+        let (campaign, format) = (self.to_read(&caller, request.campaign).await?, from_wire(request.format)?);
+        // A viewer has no campaigns that a name could mean.
+        let user = if caller.token.role == Role::Viewer { campaign.user.clone() } else { caller.token.name };
+        let baseline =
+            (!request.baseline.is_empty()).then_some(NamedBaseline { reference: request.baseline, user });
+        let overrides = Overrides { baseline, tolerates_known: request.tolerates_known };
+        // A client may know the farm by another address, as behind a tunnel. Other formats are for other people.
+        let own_address = request.coordinator.filter(|_| format == Format::Text);
         let topic = match request.topic {
-            None => Topic::Report { baseline: request.baseline, all: request.all },
+            None => Topic::Report { all: request.all },
             Some(v1::render_request::Topic::Runs(())) => Topic::Runs,
             Some(v1::render_request::Topic::Causes(())) => Topic::Causes,
             Some(v1::render_request::Topic::Cause(name)) => Topic::Cause(name),
         };
-        self.streaming(move |Self { store, .. }, sink| {
-            let reading = Reading::of(store, &campaign, &topic, format)?;
+        self.streaming(move |coordinator, sink| {
+            let mut reading = coordinator.read(&campaign, &topic, format, &overrides)?;
+            if let Some(address) = own_address {
+                reading.coordinator = CoordinatorOption::new(&address);
+            }
             let report = &reading.report;
+            let is_report = matches!(topic, Topic::Report { .. });
             sink.send(v1::Rendered {
                 data: Vec::new(),
-                conclusion: Some(report.conclusion().into_wire()),
+                conclusion: is_report.then(|| conclusion(report, reading.changes.as_ref()).into_wire()),
                 why_nothing_ran: jtfarm_report::formats::text::why_nothing_ran(report),
             })?;
-            sink.write(rendered, |out| rendering::render(store, &reading, &topic, format, out))
+            sink.write(rendered, |out| rendering::render(&coordinator.store, &reading, &topic, format, out))
         })
     }
 
@@ -215,8 +247,8 @@ impl Campaigns for Coordinator {
     type ListFailuresStream = Parts<v1::FailureReport>;
 
     async fn list_failures(&self, request: Request<v1::FailuresRequest>) -> Reply<Self::ListFailuresStream> {
-        let (_, request) = Caller::admit(request, &[Role::Viewer])?;
-        let id = self.find(request.campaign).await?.id;
+        let (caller, request) = Caller::admit(request, &[Role::Viewer])?;
+        let id = self.to_read(&caller, request.campaign).await?.id;
         self.streaming(move |coordinator, sink| {
             coordinator
                 .store
@@ -242,12 +274,34 @@ impl Campaigns for Coordinator {
 }
 
 impl Coordinator {
-    pub(crate) async fn find(&self, reference: String) -> Result<Campaign, Status> {
-        self.blocking(move |coordinator| Ok(coordinator.store.find_campaign(&reference)?)).await
+    async fn stored(&self, id: CampaignId) -> Result<Campaign, Status> {
+        self.blocking(move |coordinator| Ok(coordinator.store.campaign(id)?)).await
+    }
+
+    async fn to_read(&self, caller: &Caller, reference: String) -> Result<Campaign, Status> {
+        let user = caller.token.name.clone();
+        self.blocking(move |it| Ok(references::find(&it.store, &reference, Whose::Preferably(&user))?)).await
+    }
+
+    /// Every call that changes a campaign finds it here.
+    async fn to_change(&self, caller: &Caller, reference: String, force: bool) -> Result<Campaign, Status> {
+        let user = caller.token.name.clone();
+        let campaign =
+            self.blocking(move |it| Ok(references::find(&it.store, &reference, Whose::Only(&user))?)).await?;
+        if campaign.user != caller.token.name && !force {
+            return Err(Status::failed_precondition(format!(
+                "campaign {} is {}'s, and you are {}; add --force to change it all the same",
+                jtfarm_report::campaign_name(&campaign),
+                campaign.user,
+                caller.token.name
+            )));
+        }
+        Ok(campaign)
     }
 
     async fn viewed(&self, request: Request<v1::CampaignReference>) -> Result<Campaign, Status> {
-        self.find(Caller::admit(request, &[Role::Viewer])?.1.campaign).await
+        let (caller, reference) = Caller::admit(request, &[Role::Viewer])?;
+        self.to_read(&caller, reference.campaign).await
     }
 
     /// Checks that the bundles are whole and safe, and puts them on disk for good.

@@ -9,7 +9,7 @@ use tonic::Status;
 
 use super::Reply;
 use crate::Coordinator;
-use crate::rendering::{Reading, Topic, render};
+use crate::references::{self, Whose};
 use crate::services::Parts;
 
 fn attachment(name: &str, parts: Parts<Vec<u8>>) -> Reply {
@@ -36,7 +36,7 @@ pub async fn report(
     Path((campaign, format)): Path<(String, String)>,
 ) -> Reply {
     let format: Format = format.parse().map_err(|_| Status::not_found("there is no such format"))?;
-    let campaign = it.find(campaign).await?;
+    let campaign = it.blocking(move |it| Ok(references::find(&it.store, &campaign, Whose::Anyone)?)).await?;
     let id = campaign.id;
     let extension = match format {
         Format::Text | Format::ProblemList => "txt".to_owned(),
@@ -44,12 +44,7 @@ pub async fn report(
         Format::Markdown => "md".to_owned(),
         Format::Json | Format::Csv | Format::Html => format.to_string(),
     };
-    let parts = it.streaming(move |Coordinator { store, .. }, sink| {
-        let topic = Topic::Report { baseline: String::new(), all: format == Format::Text };
-        sink.write(
-            |bytes| bytes,
-            |out| render(store, &Reading::of(store, &campaign, &topic, format)?, &topic, format, out),
-        )
-    });
+    let parts =
+        it.streaming(move |it, sink| sink.write(|bytes| bytes, |out| it.export(&campaign, format, out)));
     attachment(&format!("{}.{extension}", id.short()), parts?.into_inner())
 }

@@ -5,13 +5,13 @@ mod metrics;
 mod pages;
 mod previews;
 
-use axum::Router;
 use axum::extract::{Query, Request, State};
 use axum::http::StatusCode;
 use axum::http::header::{self, HeaderValue};
 use axum::middleware::{self, Next};
 use axum::response::{Html, IntoResponse, Response};
 use axum::routing::get;
+use axum::{Extension, Router};
 use jtfarm_proto::session::{self, SignIn};
 use jtfarm_report::html::{Page, SCRIPT, STYLE};
 use tonic::{Code, Status};
@@ -25,6 +25,7 @@ const POLICY: &str = "default-src 'none'; style-src 'self'; script-src 'self'; c
                       form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
 
 /// Why there is no page.
+#[derive(Clone)]
 struct Problem(Status);
 
 type Reply = Result<Response, Problem>;
@@ -35,17 +36,24 @@ impl From<Status> for Problem {
     }
 }
 
+/// Only [`explain`] knows the farm's address, which the page needs, so the response just carries the problem there.
 impl IntoResponse for Problem {
     fn into_response(self) -> Response {
-        let (status, title) = match self.0.code() {
-            Code::Unauthenticated => (StatusCode::UNAUTHORIZED, "Not signed in"),
-            Code::PermissionDenied => (StatusCode::FORBIDDEN, "Not allowed"),
-            Code::NotFound => (StatusCode::NOT_FOUND, "Not found"),
-            Code::InvalidArgument => (StatusCode::BAD_REQUEST, "That cannot be shown"),
-            _ => (StatusCode::INTERNAL_SERVER_ERROR, "The farm has failed"),
-        };
-        (status, Html(Page::message(title, self.0.message()).render())).into_response()
+        Extension(self).into_response()
     }
+}
+
+async fn explain(State(coordinator): State<Coordinator>, response: Response) -> Response {
+    let Some(Problem(problem)) = response.extensions().get() else { return response };
+    let (status, title) = match problem.code() {
+        Code::Unauthenticated => (StatusCode::UNAUTHORIZED, "Not signed in"),
+        Code::PermissionDenied => (StatusCode::FORBIDDEN, "Not allowed"),
+        Code::NotFound => (StatusCode::NOT_FOUND, "Not found"),
+        Code::InvalidArgument => (StatusCode::BAD_REQUEST, "That cannot be shown"),
+        _ => (StatusCode::INTERNAL_SERVER_ERROR, "The farm has failed"),
+    };
+    let message = coordinator.option().add_to(problem.message());
+    (status, Html(Page::message(title, &message).render())).into_response()
 }
 
 pub fn router(coordinator: Coordinator, gate: Gate) -> Router {
@@ -69,6 +77,7 @@ pub fn router(coordinator: Coordinator, gate: Gate) -> Router {
         .route(session::PATH, get(sign_in).with_state(gate))
         .route("/style.css", file("text/css; charset=utf-8", STYLE))
         .route("/live.js", file("text/javascript; charset=utf-8", SCRIPT))
+        .layer(middleware::map_response_with_state(coordinator.clone(), explain))
         .layer(middleware::map_response(guard))
         .with_state(coordinator)
 }

@@ -5,16 +5,18 @@ use std::time::Duration;
 use axum::extract::{Path, Query, State};
 use axum::response::{Html, IntoResponse};
 use itertools::Itertools;
-use jtfarm_model::CellId;
+use jtfarm_model::{CellId, Format};
 use jtfarm_report::history::History;
 use jtfarm_report::html::{self, Filter, Page};
-use jtfarm_store::{Result, Store, StoreError};
+use jtfarm_store::{Result, StoreError};
 use serde::Deserialize;
 
 use super::Reply;
 use super::previews::previews;
 use crate::Coordinator;
-use crate::rendering::{self, FLAKY_DAYS, Reading};
+use crate::baselines::NamedBaseline;
+use crate::references::{self, Whose};
+use crate::rendering::{self, FLAKY_DAYS, Overrides, Topic};
 use crate::reproduction::command;
 
 #[derive(Default, Deserialize)]
@@ -36,12 +38,15 @@ impl Listing {
     }
 }
 
-async fn show(coordinator: Coordinator, page: impl FnOnce(&Store) -> Result<Page> + Send + 'static) -> Reply {
-    Ok(Html(coordinator.blocking(|it| Ok(page(&it.store)?.render())).await?).into_response())
+async fn show(
+    coordinator: Coordinator,
+    page: impl FnOnce(&Coordinator) -> Result<Page> + Send + 'static,
+) -> Reply {
+    Ok(Html(coordinator.blocking(|it| Ok(page(it)?.render())).await?).into_response())
 }
 
 pub async fn campaigns(State(it): State<Coordinator>, Query(listing): Query<Listing>) -> Reply {
-    show(it, move |store| Ok(html::campaigns(&store.campaigns()?, listing.from as usize))).await
+    show(it, move |it| Ok(html::campaigns(&it.store.campaigns()?, listing.from as usize, &it.option()))).await
 }
 
 pub async fn campaign(
@@ -49,9 +54,12 @@ pub async fn campaign(
     Path(campaign): Path<String>,
     Query(filter): Query<Filter>,
 ) -> Reply {
-    show(it, move |store| {
-        let campaign = store.find_campaign(&campaign)?;
-        let reading = Reading::against(store, &campaign, &filter.baseline)?;
+    show(it, move |it @ Coordinator { store, .. }| {
+        let campaign = references::find(store, &campaign, Whose::Anyone)?;
+        let baseline = (!filter.baseline.is_empty())
+            .then(|| NamedBaseline { reference: filter.baseline.clone(), user: campaign.user.clone() });
+        let overrides = Overrides { baseline, tolerates_known: None };
+        let reading = it.read(&campaign, &Topic::Report { all: false }, Format::Html, &overrides)?;
         let plan = store.plan(campaign.id)?;
         Ok(html::campaign(&reading.document(store, &plan)?, &filter))
     })
@@ -59,8 +67,8 @@ pub async fn campaign(
 }
 
 pub async fn cell(State(it): State<Coordinator>, Path((campaign, cell)): Path<(String, u32)>) -> Reply {
-    show(it, move |store| {
-        let campaign = store.find_campaign(&campaign)?;
+    show(it, move |Coordinator { store, .. }| {
+        let campaign = references::find(store, &campaign, Whose::Anyone)?;
         let (counts, causes) = store.report_on_cell(campaign.id, CellId(cell))?;
         let plan = store.plan(campaign.id)?;
         let cell = plan.cell(counts.cell).expect("a plan only grows");
@@ -76,8 +84,8 @@ pub async fn signature(
     State(it): State<Coordinator>,
     Path((campaign, name)): Path<(String, String)>,
 ) -> Reply {
-    show(it, move |store| {
-        let report = store.report(store.find_campaign(&campaign)?.id)?;
+    show(it, move |Coordinator { store, .. }| {
+        let report = store.report(references::find(store, &campaign, Whose::Anyone)?.id)?;
         let group = rendering::signature(&report, &name)?;
         let runs = rendering::examples(store, &report, group, html::MOST_EXAMPLES)?;
         let seen = rendering::signatures_seen(store, None)?;
@@ -92,20 +100,21 @@ pub async fn signature(
 }
 
 pub async fn run(State(it): State<Coordinator>, Path(run): Path<String>) -> Reply {
-    show(it, move |store| {
+    show(it, move |it @ Coordinator { store, .. }| {
         let run = store.find_run(&run)?;
         Ok(html::run(
             &store.campaign(run.failure.campaign)?,
             &run,
             &command(store, &run)?,
             &previews(store, &run.failure),
+            &it.option(),
         ))
     })
     .await
 }
 
 pub async fn history(State(it): State<Coordinator>, Query(listing): Query<Listing>) -> Reply {
-    show(it, move |store| {
+    show(it, move |Coordinator { store, .. }| {
         let (test, from) = (listing.test.trim(), listing.from as usize);
         Ok(match listing.days()? {
             days if !test.is_empty() => {
@@ -121,7 +130,7 @@ pub async fn history(State(it): State<Coordinator>, Query(listing): Query<Listin
 }
 
 pub async fn signatures(State(it): State<Coordinator>, Query(listing): Query<Listing>) -> Reply {
-    show(it, move |store| {
+    show(it, move |Coordinator { store, .. }| {
         let history = History::of_signatures(rendering::signatures_seen(store, listing.days()?)?);
         Ok(html::history(&history, "", listing.days()?, listing.from as usize))
     })

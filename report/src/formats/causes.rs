@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use std::io::{Result, Write};
 
 use crate::causes::spread;
+use crate::hints::CoordinatorOption;
 use crate::naming::Naming;
 use crate::table::Table;
 use itertools::Itertools;
@@ -57,7 +58,12 @@ pub fn summary(report: &Report, limit: usize) -> String {
     sections.into_iter().filter(|(_, groups)| !groups.is_empty()).map(section).join("\n")
 }
 
-pub fn write_list(report: &Report, json: bool, out: &mut impl Write) -> Result<()> {
+pub fn write_list(
+    report: &Report,
+    coordinator: &CoordinatorOption,
+    json: bool,
+    out: &mut impl Write,
+) -> Result<()> {
     if json {
         let groups = report.signatures.iter().map(|group| Json {
             group,
@@ -76,9 +82,9 @@ pub fn write_list(report: &Report, json: bool, out: &mut impl Write) -> Result<(
         match report.signatures.first() {
             None => format!("Campaign {id} has no failures."),
             Some(first) => format!(
-                "{}\n`jtfarm failures {id} {}` shows one in full.",
+                "{}\n`{}` shows one in full.",
                 summary(report, usize::MAX),
-                first.signature.id
+                coordinator.command(&format!("failures {id} {}", first.signature.id))
             ),
         }
     )
@@ -88,6 +94,7 @@ pub fn write_one(
     report: &Report,
     group: &SignatureReport,
     runs: &[FailureReport],
+    coordinator: &CoordinatorOption,
     json: bool,
     out: &mut impl Write,
 ) -> Result<()> {
@@ -141,10 +148,10 @@ pub fn write_one(
             shorten(&naming.name(label), 100),
         ]);
     }
-    let next = format!(
+    let next = coordinator.add_to(&format!(
         "`jtfarm artifacts {0}` lists a run's files, and `jtfarm repro {0}` runs it again.",
         group.example_run.short()
-    );
+    ));
     writeln!(
         out,
         "{}\n{}\n\n{lines}\n\n{}\n{}\n{next}",

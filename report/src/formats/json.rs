@@ -11,9 +11,10 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::Document;
-use crate::answer::{Removable, removable};
 use crate::baseline::Changes;
 use crate::findings::{Finding, findings};
+use crate::gate::Gate;
+use crate::recheck::Recheck;
 
 pub fn write(out: &mut impl Write, value: &impl Serialize) -> io::Result<()> {
     write_part(out, value)?;
@@ -45,6 +46,7 @@ pub struct Summary<'a> {
     state: CampaignState,
     name: &'a str,
     user: &'a str,
+    cancelled_by: Option<&'a str>,
     submitted: String,
     seconds: f64,
     cell_count: u32,
@@ -60,6 +62,7 @@ impl<'a> Summary<'a> {
             state: campaign.state,
             name: &campaign.settings.name,
             user: &campaign.user,
+            cancelled_by: campaign.cancelled_by.as_deref(),
             submitted: crate::timestamp(campaign.submitted),
             seconds: campaign.elapsed.as_secs_f64(),
             cell_count: campaign.progress.cells,
@@ -80,17 +83,20 @@ pub struct Json<'a> {
     signatures: &'a [SignatureReport],
     findings: Vec<Finding>,
     changes: Option<&'a Changes>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    removable: Option<Vec<Removable<'a>>>,
+    gate: Option<Gate<'a>>,
+    #[serde(flatten)]
+    recheck: Option<Recheck<'a>>,
 }
 
 impl<'a> Json<'a> {
-    pub fn of(Document { report, reproducer, changes, .. }: &'a Document) -> Self {
+    pub fn of(document: &'a Document) -> Self {
+        let Document { report, reproducer, changes, .. } = document;
         Self {
             summary: Summary::of(&report.campaign),
             answer: answer(report, reproducer.as_deref()),
             changes: *changes,
-            removable: report.campaign.settings.rechecks.as_ref().map(|_| removable(report)),
+            gate: document.gate(),
+            recheck: Recheck::of(report),
             cells: &report.cells,
             signatures: &report.signatures,
             findings: findings(report),

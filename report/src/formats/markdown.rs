@@ -9,7 +9,7 @@ use jtfarm_model::text::{counted, printable, printable_lines};
 use jtfarm_model::{CellReport, SignatureReport};
 
 use super::Document;
-use crate::answer::{Statement, statement};
+use crate::answer::Statement;
 use crate::causes::{cells_by_test, runs_by_cell};
 use crate::chance::sample;
 use crate::findings::{Finding, findings};
@@ -93,14 +93,16 @@ pub fn render(document: &Document) -> String {
     let mut parts = vec![
         format!("## {} in {}", counted(tally.failures(), "failure"), counted(tally.runs(), "run")),
         format!(
-            "jtfarm campaign {}, {}, submitted {}.",
+            "jtfarm campaign {}, {}, of {}, {}.",
             code(&crate::campaign_name(&report.campaign)),
             report.campaign.state,
-            crate::timestamp(report.campaign.submitted)
+            crate::timestamp(report.campaign.submitted),
+            code(&crate::people(&report.campaign))
         ),
     ];
+    let gate = document.gate().and_then(|gate| gate.statement());
     for Statement { headline, details } in
-        statement(report).into_iter().chain(changes.iter().map(|it| it.statement()))
+        [document.answer(), gate, changes.map(|it| it.statement())].into_iter().flatten()
     {
         parts.push(block("text", &[headline].into_iter().chain(details).join("\n  ")));
     }

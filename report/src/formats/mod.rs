@@ -14,7 +14,11 @@ use std::io::{self, Write};
 
 use jtfarm_model::{Build, Format, Report};
 
+use crate::answer::{self, Statement};
 use crate::baseline::Changes;
+use crate::gate::Gate;
+use crate::hints::CoordinatorOption;
+use crate::recheck::Recheck;
 
 /// A report with what its formats need besides.
 pub struct Document<'a> {
@@ -23,6 +27,8 @@ pub struct Document<'a> {
     /// The command of what a hunt or a minimization has found.
     pub reproducer: Option<String>,
     pub changes: Option<&'a Changes>,
+    /// For the commands that it suggests.
+    pub coordinator: &'a CoordinatorOption,
     /// By signature, the command of its example run. Only the formats that are read elsewhere need these two.
     pub commands: BTreeMap<String, String>,
     /// By host, its system and size.
@@ -32,6 +38,18 @@ pub struct Document<'a> {
 }
 
 impl Document<'_> {
+    /// The answer to what the campaign asks, if it asks anything.
+    pub(crate) fn answer(&self) -> Option<Statement> {
+        let recheck = Recheck::of(self.report).filter(|_| self.report.campaign.answer.is_none());
+        let mut statement = recheck.map(|it| it.statement()).or_else(|| answer::statement(self.report))?;
+        statement.details.iter_mut().for_each(|line| *line = self.coordinator.add_to(line));
+        Some(statement)
+    }
+
+    pub(crate) fn gate(&self) -> Option<Gate<'_>> {
+        Gate::of(self.report, self.changes)
+    }
+
     pub fn write(&self, format: Format, out: &mut impl Write) -> io::Result<()> {
         match format {
             Format::Text => out.write_all(text::render(self).as_bytes()),

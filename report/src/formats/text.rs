@@ -8,8 +8,9 @@ use jtfarm_model::text::{counted, printable};
 use jtfarm_model::{Answer, CampaignState, CellReport, Report};
 
 use super::Document;
-use crate::answer::{Statement, statement};
+use crate::answer::Statement;
 use crate::findings::{Finding, findings};
+use crate::hints::CoordinatorOption;
 use crate::naming::{Naming, reason};
 use crate::table::Table;
 
@@ -18,25 +19,27 @@ const MOST_ROWS: usize = 40;
 const MOST_PER_REASON: usize = 5;
 const MOST_SIGNATURES: usize = 20;
 
-pub fn render(&Document { report, ref reproducer, ref changes, all, .. }: &Document) -> String {
+pub fn render(document: &Document) -> String {
+    let &Document { report, ref reproducer, changes, coordinator, all, .. } = document;
     let naming = Naming::of(report.cells.iter().map(|cell| &cell.label));
     let limit = |most: usize| if all { usize::MAX } else { most };
     let sections = [
-        format!("{}\n{}", headline(report), naming.heading()),
+        format!("{}\n{}", headline(report, coordinator), naming.heading()),
         cells(report, &naming, limit(MOST_ROWS)),
         not_run(report, &naming, limit(MOST_PER_REASON)),
         collisions(report, &naming, limit(MOST_PER_REASON)),
         not_replayed(report, &naming, limit(MOST_PER_REASON)),
         super::causes::summary(report, limit(MOST_SIGNATURES)),
-        goes_with(report, &findings(report)),
-        changes.as_ref().map(|changes| answer(&changes.statement(), None)).unwrap_or_default(),
-        statement(report).map(|statement| answer(&statement, reproducer.as_deref())).unwrap_or_default(),
-        next_step(report),
+        goes_with(report, &findings(report), coordinator),
+        changes.map(|changes| answer(&changes.statement(), None)).unwrap_or_default(),
+        document.gate().and_then(|gate| gate.statement()).map(|it| answer(&it, None)).unwrap_or_default(),
+        document.answer().map(|statement| answer(&statement, reproducer.as_deref())).unwrap_or_default(),
+        coordinator.add_to(&next_step(report)),
     ];
     sections.iter().filter(|section| !section.is_empty()).join("\n")
 }
 
-fn goes_with(report: &Report, findings: &[Finding]) -> String {
+fn goes_with(report: &Report, findings: &[Finding], coordinator: &CoordinatorOption) -> String {
     let line = |it: &Finding| {
         format!("  {}\n", printable(&format!("{}  {}: {}", it.signature, it.claim, it.evidence)))
     };
@@ -46,10 +49,10 @@ fn goes_with(report: &Report, findings: &[Finding]) -> String {
         .find(|it| it.claim.always_fails_on_one_vm())
         .filter(|_| report.campaign.answer.is_none());
     let offer = no_flake.map(|_| {
-        format!(
+        coordinator.add_to(&format!(
             "`jtfarm report {} --format problemlist` gives the lines that exclude such tests.\n",
             report.campaign.id.short()
-        )
+        ))
     });
     heading.into_iter().chain(findings.iter().map(line)).chain(offer).collect()
 }
@@ -60,21 +63,24 @@ fn answer(Statement { headline, details }: &Statement, command: Option<&str>) ->
     format!("{}\n{details}{command}", printable(headline))
 }
 
-pub fn headline(report: &Report) -> String {
+fn headline(report: &Report, coordinator: &CoordinatorOption) -> String {
     let campaign = &report.campaign;
     let name = Some(&campaign.settings.name)
         .filter(|name| !name.is_empty())
         .map(|name| format!(" ({})", printable(name)));
     let replayed: u64 = report.cells.iter().map(|cell| cell.replayed).sum();
     let tally = campaign.progress.tally;
+    // The local farm has only one user.
+    let people = coordinator.is_shared_farm().then(|| format!("; {}", printable(&crate::people(campaign))));
     format!(
-        "Campaign {}{} {}: {} in {}, {}, {replayed} replayed",
+        "Campaign {}{} {}: {} in {}, {}, {replayed} replayed{}",
         campaign.id.short(),
         name.unwrap_or_default(),
         campaign.state,
         counted(tally.runs(), "run"),
         crate::duration(campaign.elapsed),
         counted(tally.failures(), "failure"),
+        people.unwrap_or_default(),
     )
 }
 

@@ -15,7 +15,6 @@ use super::{
     Page, Site, Text, block, campaign_address, cell_address, command, figures, file_start, run_address,
     signature_address, state, table,
 };
-use crate::answer::statement;
 use crate::baseline::{Changes, Kind};
 use crate::findings::findings;
 use crate::formats::Document;
@@ -90,19 +89,23 @@ fn summary(document: &Document, naming: &Naming, site: Site) -> Markup {
             ("Time", duration(campaign.elapsed)),
             ("Budget", stop.budget.map(|runs| format!("{runs} runs")).unwrap_or_default()),
             ("Submitted", format!("{} by {}", timestamp(campaign.submitted), campaign.user)),
+            ("Cancelled by", campaign.cancelled_by.clone().unwrap_or_default()),
         ]))
         div {
             @if let Some(limit) = limit { progress max=(limit) value=(tally.runs()) aria-label="Runs" {} }
             @for notice in &campaign.progress.notices { p.bad { (Text(notice)) } }
         }
         (answer(document, site))
+        @if let Some(gate) = document.gate().and_then(|gate| gate.statement()) {
+            section.answer { h2 { (Text(&gate.headline)) } @for line in &gate.details { p { (Text(line)) } } }
+        }
         @if let Some(it) = &document.changes { (changes(report, it, site)) }
     }
 }
 
 fn answer(document: &Document, site: Site) -> Markup {
     let (report, answer) = (document.report, &document.report.campaign.answer);
-    let Some(statement) = statement(report) else { return html! {} };
+    let Some(statement) = document.answer() else { return html! {} };
     html! {
         section.answer {
             h2 { (Text(&statement.headline)) }
@@ -134,7 +137,7 @@ fn changes(report: &Report, changes: &Changes, site: Site) -> Markup {
     let rows = html! {
         @for it in changes.signatures.iter().take(MOST_ROWS) { tr {
             td.bad[it.change <= Kind::Worse] { (it.word()) }
-            td.long { (site.link(signature_address(if it.change == Kind::Fixed { changes.baseline } else { id }, &it.of.id), Text(shorten(&it.of.title, 160)))) }
+            td.long { (site.link(signature_address(it.of.seen_in, &it.of.id), Text(shorten(&it.of.title, 160)))) small { (Text(it.of.place())) } }
             td { (it.counts()) }
         } }
         @for it in changes.cells.iter().take(MOST_ROWS) { tr {

@@ -6,13 +6,14 @@ use jtfarm_model::{Campaign, WorkerState, WorkerStatus};
 use maud::html;
 
 use super::{Page, Text, campaign_address, figures, pager, state, table};
+use crate::hints::CoordinatorOption;
 use crate::{campaign_name, duration, timestamp};
 
 const WORKERS: [&str; 10] =
     ["Name", "State", "Platforms", "Slots", "Leased", "Runs", "Failures", "Host faults", "Machine", "Labels"];
 const PER_PAGE: usize = 100;
 
-pub fn campaigns(campaigns: &[Campaign], from: usize) -> Page {
+pub fn campaigns(campaigns: &[Campaign], from: usize, coordinator: &CoordinatorOption) -> Page {
     let rows = html! {
         @for campaign in campaigns.iter().skip(from).take(PER_PAGE) {
             @let (progress, tally) = (&campaign.progress, campaign.progress.tally);
@@ -33,7 +34,7 @@ pub fn campaigns(campaigns: &[Campaign], from: usize) -> Page {
     };
     let body = html! {
         h1 { "Campaigns" }
-        @if campaigns.is_empty() { p { "There are none yet; " code { "jtfarm run" } " starts one." } } @else {
+        @if campaigns.is_empty() { p { "There are none yet; " code { (coordinator.command("run")) } " starts one." } } @else {
             (table("Campaigns", &["Campaign", "State", "Failures", "Runs", "Cells", "First test", "Submitted", "Time", "User"], rows))
         }
         (pager("Campaigns", from, PER_PAGE, campaigns.len(), |from| format!("/?from={from}")))

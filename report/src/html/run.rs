@@ -7,6 +7,7 @@ use maud::html;
 use super::{
     Page, Text, block, cell_address, command, figures, run_address, signature_address, table, trail,
 };
+use crate::hints::CoordinatorOption;
 use crate::{duration, timestamp};
 
 /// Something of a run's files that is shown on its page.
@@ -16,7 +17,13 @@ pub struct Preview {
     pub is_open: bool,
 }
 
-pub fn run(campaign: &Campaign, run: &FailureReport, again: &str, previews: &[Preview]) -> Page {
+pub fn run(
+    campaign: &Campaign,
+    run: &FailureReport,
+    again: &str,
+    previews: &[Preview],
+    coordinator: &CoordinatorOption,
+) -> Page {
     let FailureReport { label, failure, counted } = run;
     let evidence = &failure.evidence;
     let body = html! {
@@ -35,7 +42,7 @@ pub fn run(campaign: &Campaign, run: &FailureReport, again: &str, previews: &[Pr
         }
         @if evidence.status.is_empty() { p.faint { "Nothing is kept of a run that goes well." } } @else { p.faint { (Text(&evidence.status)) } }
         h2 { "To run it again" }
-        (command(&format!("jtfarm repro {}", failure.id.short())))
+        (command(&coordinator.command(&format!("repro {}", failure.id.short()))))
         (command(again))
         @if !evidence.artifacts.is_empty() {
             h2 { "Files" }

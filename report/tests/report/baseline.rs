@@ -2,12 +2,12 @@ use std::time::Duration;
 
 use itertools::Itertools;
 use jtfarm_model::{Report, StopRule};
-use jtfarm_report::baseline::Changes;
+use jtfarm_report::baseline::Baseline;
 
-use crate::{Row, report};
+use crate::{Row, changes, report};
 
 fn words(now: &Report, before: &Report) -> Vec<&'static str> {
-    Changes::of(now, before).signatures.iter().map(|it| it.word()).collect()
+    changes(now, &[before]).signatures.iter().map(|it| it.word()).collect()
 }
 
 #[test]
@@ -16,16 +16,16 @@ fn only_changes_beyond_chance_are_called_changes() {
         let rows = ["New", "Worse", "Fixed", "Same", "Slight"].into_iter().zip(failures);
         report(&rows.map(|(test, failed)| -> Row { (test, "", "h", failed, 200) }).collect::<Vec<_>>())
     };
-    let changes = Changes::of(&night([20, 60, 0, 11, 2]), &night([0, 10, 15, 10, 0]));
-    let cells: Vec<_> = changes.cells.iter().map(|it| (it.of.label.test.as_str(), it.word())).collect();
+    let found = changes(&night([20, 60, 0, 11, 2]), &[&night([0, 10, 15, 10, 0])]);
+    let cells: Vec<_> = found.cells.iter().map(|it| (it.of.label.test.as_str(), it.word())).collect();
     assert_eq!(
-        (changes.matched_cells, cells),
+        (found.matched_cells, cells),
         (5, vec![("New", "New"), ("Worse", "Worse"), ("Fixed", "Fixed")])
     );
 
-    let changes = Changes::of(&night([0; 5]), &night([0, 0, 0, 0, 1]));
-    assert_eq!((changes.signatures[0].word(), changes.cells.len()), ("Not seen, perhaps by chance", 0));
-    assert_eq!(Changes::of(&night([9; 5]), &report(&[("New", "aarch64", "h", 0, 200)])).matched_cells, 0);
+    let found = changes(&night([0; 5]), &[&night([0, 0, 0, 0, 1])]);
+    assert_eq!((found.signatures[0].word(), found.cells.len()), ("Not seen, perhaps by chance", 0));
+    assert_eq!(changes(&night([9; 5]), &[&report(&[("New", "aarch64", "h", 0, 200)])]).matched_cells, 0);
 }
 
 #[test]
@@ -41,7 +41,7 @@ fn a_regression_that_fails_each_of_many_tests_once_is_seen_under_any_stop_rule()
     let timed = StopRule { duration: Some(Duration::from_secs(3600)), ..StopRule::default() };
     assert_eq!(words(&night(20, timed), &night(1, timed)), ["Worse"]);
     let impatient = StopRule { max_failures: Some(1), ..StopRule::default() };
-    assert_eq!(words(&night(20, impatient), &night(1, impatient)), ["Worse, perhaps by chance"]);
+    assert_eq!(words(&night(20, impatient), &night(1, impatient)), ["Worse"]);
 }
 
 #[test]
@@ -52,7 +52,7 @@ fn a_signature_is_new_or_fixed_only_if_no_cell_of_the_other_campaign_has_it() {
     assert_eq!(words(&failing, &moved), ["Worse"]);
     assert_eq!(words(&moved, &clean), ["New, in cells that did not run before"]);
     assert_eq!(words(&clean, &moved), [""; 0], "its test has not run");
-    assert!(Changes::of(&failing, &report(&[("Other", "", "h", 0, 9)])).headline().starts_with("No cell"));
+    assert!(changes(&failing, &[&report(&[("Other", "", "h", 0, 9)])]).headline().starts_with("No cell"));
 }
 
 #[test]
@@ -64,4 +64,46 @@ fn the_signatures_of_one_rule_are_one_cause_whichever_leads() {
         report
     });
     assert_eq!(words(&now, &before), [""; 0]);
+}
+
+#[test]
+fn a_large_change_in_one_test_is_shown_however_the_runs_stopped() {
+    let before = report(&[("T", "", "h", 6, 30)]);
+    let mut stopped = report(&[("T", "", "h", 5, 5)]);
+    stopped.campaign.settings.stop =
+        StopRule { runs: Some(30), max_failures: Some(5), ..StopRule::default() };
+    assert_eq!((words(&stopped, &before), words(&before, &stopped)), (vec!["Worse"], vec!["Better"]));
+
+    let mut extended = report(&[("T", "", "h", 20, 30)]);
+    extended.campaign.extended = true;
+    assert_eq!(words(&extended, &before), ["Worse"]);
+}
+
+#[test]
+fn huge_counts_beside_tiny_ones_show_only_what_is_there() {
+    let stopped = |failures, runs| {
+        let mut report = report(&[("T", "", "h", failures, runs)]);
+        report.campaign.settings.stop.max_failures = Some(failures as u32);
+        report
+    };
+    assert_eq!(words(&stopped(50_000, 100_000), &stopped(1, 5)), [""; 0]);
+    assert_eq!(words(&stopped(50_000, 100_000), &stopped(1, 30)), ["Worse"]);
+    assert_eq!(words(&stopped(50_000, 100_000), &stopped(1000, 100_000)), ["Worse"]);
+}
+
+#[test]
+fn each_cell_is_compared_with_the_last_campaign_that_ran_it() {
+    let full = report(&[("Rerun", "", "h", 20, 20), ("Other", "", "h", 0, 20)]);
+    let rerun = report(&[("Rerun", "", "h", 0, 10)]);
+    let now = report(&[("Rerun", "", "h", 0, 20), ("Other", "", "h", 20, 20)]);
+    let mut baseline = Baseline::new(&now);
+    baseline.add(&rerun);
+    assert_eq!(baseline.missing_cells().unwrap().tests().collect_vec(), ["Other"]);
+    baseline.add(&full);
+    assert!(baseline.missing_cells().is_none());
+
+    let found = changes(&now, &[&rerun, &full]);
+    let cells = found.cells.iter().map(|it| (&*it.of.label.test, it.word(), it.counts())).collect_vec();
+    assert_eq!(cells, [("Other", "New", "20 of 20 runs, from 0 of 20".to_owned())]);
+    assert_eq!(found.signatures[0].word(), "New", "the rerun has replaced the results that had it");
 }

@@ -3,13 +3,22 @@ use jtfarm_report::formats::Document;
 
 use crate::report;
 
-fn write(report: &Report, format: Format) -> String {
+pub fn write(report: &Report, format: Format) -> String {
     let build =
         |name: &str| Build { name: name.to_owned(), version: format!("{name}.0.2+7"), ..Build::default() };
     let builds = &["17", "21", "23", "25"].map(build);
     let (commands, machines, mut out) = (Default::default(), Default::default(), Vec::new());
-    let document =
-        Document { report, builds, reproducer: None, changes: None, commands, machines, all: false };
+    let coordinator = &Default::default();
+    let document = Document {
+        report,
+        builds,
+        reproducer: None,
+        changes: None,
+        coordinator,
+        commands,
+        machines,
+        all: false,
+    };
     document.write(format, &mut out).unwrap();
     String::from_utf8(out).unwrap()
 }

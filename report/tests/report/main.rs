@@ -1,17 +1,28 @@
 //! Reports that are made by hand, and what is said of them.
 
 mod baseline;
+mod error_rates;
 mod findings;
 mod formats;
+mod gate;
+mod recheck;
 
 use std::sync::Arc;
 use std::time::SystemTime;
 
 use jtfarm_model::stats::{IntervalMethod, Rate};
 use jtfarm_model::*;
+use jtfarm_report::baseline::{Baseline, Changes};
 
 /// A cell's test, its setup as words, its host, and its failures among its runs.
 type Row<'a> = (&'a str, &'a str, &'a str, u64, u64);
+
+/// `earlier` has the newest first.
+fn changes(now: &Report, earlier: &[&Report]) -> Changes {
+    let mut baseline = Baseline::new(now);
+    earlier.iter().for_each(|report| baseline.add(report));
+    Changes::since(&baseline).unwrap()
+}
 
 /// The words are a platform, flags, and the name of a build.
 fn setup(words: &str) -> SetupLabel {
