@@ -5,9 +5,14 @@ use std::path::{Path, PathBuf};
 use itertools::Itertools;
 use jtfarm_model::{ExecutionMode, JtregOptions, TIMEOUT_FACTORS};
 
+use crate::keywords::{self, MAX_TOKENS};
 use crate::named_files::absolute_flag;
 use crate::options::{Meaning, OPTIONS, Value};
 use crate::{Unreadable, read_text, suggestion};
+
+/// Each keyword expression and problem list among them is applied to every cell.
+const MAX_OPTIONS: usize = 1000;
+const MAX_ARGUMENT_FILE_BYTES: usize = 16 << 20;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct CommandLine {
@@ -36,6 +41,16 @@ pub enum CommandLineError {
     OpenQuote(PathBuf),
     #[error("`{option}` names {}, which does not exist", path.display())]
     MissingFile { option: String, path: PathBuf },
+    #[error(
+        "jtreg is given more than the limit of {MAX_OPTIONS} options besides JVM flags; join the problem lists or keyword expressions"
+    )]
+    TooManyOptions,
+    #[error("a keyword expression has more than the limit of {MAX_TOKENS} keywords and signs; shorten it")]
+    KeywordsTooLong,
+    #[error("with {}, the argument files are over their limit of {} MiB; name directories or groups instead", .0.display(), MAX_ARGUMENT_FILE_BYTES >> 20)]
+    ArgumentFilesTooLarge(PathBuf),
+    #[error("an argument file names `{0}`, but cannot include another; name both on the command line")]
+    NestedArgumentFile(String),
     #[error(transparent)]
     Unreadable(#[from] Unreadable),
 }
@@ -50,6 +65,9 @@ impl CommandLine {
         let mut parsed = Self::default();
         let mut words = expand_argument_files(words, directory)?.into_iter();
         while let Some(word) = words.next() {
+            if word.starts_with('@') {
+                return Err(CommandLineError::NestedArgumentFile(word));
+            }
             if !word.starts_with('-') {
                 parsed.tests.extend(Some(word).filter(|test| !test.is_empty()));
                 continue;
@@ -81,6 +99,9 @@ impl CommandLine {
                 _ => value.map(str::to_owned),
             };
             parsed.apply(&word, names[0], meaning, value.as_deref(), directory)?;
+            if parsed.options.other.len() > MAX_OPTIONS {
+                return Err(CommandLineError::TooManyOptions);
+            }
         }
         Ok(parsed)
     }
@@ -121,6 +142,9 @@ impl CommandLine {
             Meaning::Superseded => {}
             Meaning::Unsupported(mend) => {
                 return Err(CommandLineError::Unsupported { option: word.to_owned(), mend });
+            }
+            Meaning::Passed if name == "-k" && keywords::is_too_long(value) => {
+                return Err(CommandLineError::KeywordsTooLong);
             }
             Meaning::Passed if given.is_none() => options.other.push(name.to_owned()),
             Meaning::Passed if name == "-lock" => {
@@ -168,15 +192,20 @@ impl CommandLine {
 
 /// Unlike jtreg, this takes `#` as a comment only at the start of a word, so `Test.java#id0` is one test.
 fn expand_argument_files(words: &[String], directory: &Path) -> Result<Vec<String>, CommandLineError> {
-    let mut expanded = Vec::new();
+    let (mut expanded, mut bytes) = (Vec::new(), 0);
     for word in words {
         let Some(file) = word.strip_prefix('@') else {
             expanded.push(word.clone());
             continue;
         };
         let path = directory.join(file);
-        let text = read_text(&path)?.replace("\r\n", "\n").replace('\r', "\n");
-        expanded.extend(shlex::split(&text).ok_or(CommandLineError::OpenQuote(path))?);
+        let text = read_text(&path)?;
+        bytes += text.len();
+        if bytes > MAX_ARGUMENT_FILE_BYTES {
+            return Err(CommandLineError::ArgumentFilesTooLarge(path));
+        }
+        let words = shlex::split(&text.replace("\r\n", "\n").replace('\r', "\n"));
+        expanded.extend(words.ok_or(CommandLineError::OpenQuote(path))?);
     }
     Ok(expanded)
 }

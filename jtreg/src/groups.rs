@@ -1,22 +1,33 @@
 //! Named sets of tests, from the files that `TEST.ROOT` lists under `groups`.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
+use std::rc::Rc;
 
-use crate::selection::{SelectionError, test_files};
+use itertools::Itertools;
+
+use crate::selection::{FileBudget, SelectionError, test_files};
 use crate::suggestion;
 use crate::suite::{SuiteFiles, read_properties, words};
+
+pub const MAX_GROUP_DEPTH: usize = 100;
+
+/// Indexes of `Groups::files`, since one file may be in very many groups.
+type FileSet = Rc<HashSet<usize>>;
 
 pub struct Groups {
     root: PathBuf,
     members: HashMap<String, Vec<String>>,
-    resolved: HashMap<String, BTreeSet<PathBuf>>,
+    files: Vec<PathBuf>,
+    indexes: HashMap<PathBuf, usize>,
+    of_group: HashMap<String, FileSet>,
+    of_path: HashMap<PathBuf, FileSet>,
 }
 
 impl Groups {
     pub fn read(suite: &SuiteFiles) -> Result<Self, SelectionError> {
         let mut members: HashMap<String, Vec<String>> = HashMap::new();
-        for name in words(&suite.properties, "groups") {
+        for name in words(&suite.properties, "groups").unique() {
             let file = suite.root.join(name.trim_matches(['[', ']']));
             if name.starts_with('[') && !file.exists() {
                 continue;
@@ -25,40 +36,76 @@ impl Groups {
                 members.entry(group).or_default().extend(items.split_whitespace().map(str::to_owned));
             }
         }
-        Ok(Self { root: suite.root.clone(), members, resolved: HashMap::new() })
+        let (files, indexes, of_group, of_path) = Default::default();
+        Ok(Self { root: suite.root.clone(), members, files, indexes, of_group, of_path })
     }
 
-    /// The files of a group that may hold tests.
-    pub fn files(&mut self, group: &str) -> Result<BTreeSet<PathBuf>, SelectionError> {
-        self.resolve(group, &mut Vec::new())
+    /// The files of these groups that may hold tests.
+    pub fn files<'a>(
+        &mut self,
+        groups: impl Iterator<Item = &'a str>,
+        budget: &mut FileBudget,
+    ) -> Result<Vec<PathBuf>, SelectionError> {
+        let mut indexes = HashSet::<usize>::new();
+        for group in groups {
+            let files = self.resolve(group, &mut Vec::new(), budget)?;
+            budget.spend(files.len())?;
+            indexes.extend(files.iter());
+        }
+        Ok(indexes.into_iter().sorted().map(|index| self.files[index].clone()).collect())
     }
 
-    fn resolve(&mut self, group: &str, open: &mut Vec<String>) -> Result<BTreeSet<PathBuf>, SelectionError> {
-        if let Some(files) = self.resolved.get(group) {
+    fn resolve(
+        &mut self,
+        group: &str,
+        open: &mut Vec<String>,
+        budget: &mut FileBudget,
+    ) -> Result<FileSet, SelectionError> {
+        if let Some(files) = self.of_group.get(group) {
             return Ok(files.clone());
         }
         if open.iter().any(|outer| outer == group) {
             return Err(SelectionError::GroupCycle(group.to_owned()));
+        }
+        if open.len() == MAX_GROUP_DEPTH {
+            return Err(SelectionError::GroupsTooDeep(open[0].clone()));
         }
         let Some(items) = self.members.get(group).cloned() else {
             let hint = suggestion(group, self.members.keys());
             return Err(SelectionError::NoGroup { group: group.to_owned(), root: self.root.clone(), hint });
         };
         open.push(group.to_owned());
-        let (mut included, mut excluded) = (BTreeSet::new(), BTreeSet::new());
+        let (mut included, mut excluded) = (HashSet::<usize>::new(), HashSet::new());
         for item in &items {
             let (item, files) = match item.strip_prefix('-') {
                 Some(item) => (item, &mut excluded),
                 None => (item.as_str(), &mut included),
             };
-            match item.strip_prefix(':') {
-                Some(inner) => files.extend(self.resolve(inner, open)?),
-                None => files.extend(test_files(&self.root.join(item.trim_matches('/')))?),
-            }
+            let of_item = match item.strip_prefix(':') {
+                Some(inner) => self.resolve(inner, open, budget)?,
+                None => self.under(self.root.join(item.trim_matches('/')))?,
+            };
+            budget.spend(of_item.len())?;
+            files.extend(of_item.iter());
         }
         open.pop();
-        included.retain(|file| !excluded.contains(file));
-        self.resolved.insert(group.to_owned(), included.clone());
-        Ok(included)
+        let files = Rc::new(&included - &excluded);
+        self.of_group.insert(group.to_owned(), files.clone());
+        Ok(files)
+    }
+
+    fn under(&mut self, path: PathBuf) -> Result<FileSet, SelectionError> {
+        if let Some(files) = self.of_path.get(&path) {
+            return Ok(files.clone());
+        }
+        let index = |file| {
+            *self.indexes.entry(file).or_insert_with_key(|file| {
+                self.files.push(file.clone());
+                self.files.len() - 1
+            })
+        };
+        let files: FileSet = Rc::new(test_files(&path)?.into_iter().map(index).collect());
+        self.of_path.insert(path, files.clone());
+        Ok(files)
     }
 }

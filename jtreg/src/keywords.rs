@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 use std::iter::Peekable;
 
-const MAX_TOKENS: usize = 1000;
+/// This also bounds how deep the parser recurses.
+pub const MAX_TOKENS: usize = 1000;
 
 #[derive(Debug)]
 pub enum Expression {
@@ -15,12 +16,10 @@ pub enum Expression {
 
 impl Expression {
     pub fn parse(text: &str) -> Option<Self> {
-        let spaced = "()&|!".chars().fold(text.to_lowercase().replace('-', "_"), |text, sign| {
-            text.replace(sign, &format!(" {sign} "))
-        });
-        if spaced.split_whitespace().count() > MAX_TOKENS {
+        if is_too_long(text) {
             return None;
         }
+        let spaced = spaced(text);
         let mut tokens = spaced.split_whitespace().peekable();
         let expression = any(&mut tokens)?;
         tokens.next().is_none().then_some(expression)
@@ -42,6 +41,16 @@ impl Expression {
             Self::All(parts) | Self::Any(parts) => parts.iter().flat_map(Self::keywords).collect(),
         }
     }
+}
+
+pub fn is_too_long(text: &str) -> bool {
+    spaced(text).split_whitespace().nth(MAX_TOKENS).is_some()
+}
+
+/// With a space between any two tokens.
+fn spaced(text: &str) -> String {
+    let text = text.to_lowercase().replace('-', "_");
+    "()&|!".chars().fold(text, |text, sign| text.replace(sign, &format!(" {sign} ")))
 }
 
 type Tokens<'a> = Peekable<std::str::SplitWhitespace<'a>>;

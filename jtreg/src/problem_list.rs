@@ -1,24 +1,26 @@
 //! Problem lists: tests that are known to fail, and where.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use jtfarm_model::Platform;
+use jtfarm_model::text::shorten;
 
 use crate::jtr::without_query;
 
+/// They are quoted in the reason of every cell that the entry leaves out.
+const BUGS_CHARACTERS: usize = 200;
+
 #[derive(Debug, Default)]
 pub struct ProblemList {
-    /// By test, in lower case.
-    entries: HashMap<String, Vec<Entry>>,
+    /// As they are written.
+    tests: BTreeSet<String>,
+    /// The first entry for each test, in lower case, and platform.
+    entries: HashMap<(String, Platform), Entry>,
 }
 
 #[derive(Debug, PartialEq, Eq)]
 pub struct Entry {
-    /// As it is written.
-    test: String,
     pub bugs: String,
-    /// Empty for all platforms.
-    platforms: String,
 }
 
 /// jtreg's word for a platform in a problem list.
@@ -80,34 +82,37 @@ impl ProblemList {
                 (bugs, None) if bugs.chars().all(|it| it.is_ascii_digit() || it == ',') => (bugs, ""),
                 (platforms, None) => ("", platforms),
             };
-            let entry =
-                Entry { test: test.to_owned(), bugs: bugs.to_owned(), platforms: platforms.to_lowercase() };
-            list.entries.entry(test.to_lowercase()).or_default().push(entry);
+            list.tests.insert(test.to_owned());
+            let platforms = platforms.to_lowercase();
+            for platform in [Platform::X86_64, Platform::X86_32, Platform::Aarch64] {
+                if platforms.is_empty() || platforms.split(',').any(|word| names_platform(word, platform)) {
+                    let entry = || Entry { bugs: shorten(bugs, BUGS_CHARACTERS) };
+                    list.entries.entry((test.to_lowercase(), platform)).or_insert_with(entry);
+                }
+            }
         }
         list
     }
 
-    pub fn tests(&self) -> std::collections::BTreeSet<&str> {
-        self.entries.values().flatten().map(|entry| entry.test.as_str()).collect()
+    pub fn tests(&self) -> BTreeSet<&str> {
+        self.tests.iter().map(String::as_str).collect()
     }
 
     /// Names match whole, so `Test.java` does not cover `Test.java#id0`.
     pub fn find(&self, test: &str, platform: Platform) -> Option<&Entry> {
-        let os_arch = match platform {
-            Platform::X86_64 => "amd64",
-            Platform::X86_32 => "i386",
-            Platform::Aarch64 => "aarch64",
-        };
-        let applies = |word: &str| {
-            let (system, arch) = word.split_once('-').unwrap_or((word, "all"));
-            matches!(system, "linux" | "generic")
-                && (arch == "all"
-                    || arch == os_arch
-                    || platform_word(platform).strip_prefix("linux-") == Some(arch))
-        };
-        let entries = self.entries.get(&without_query(test).to_lowercase())?;
-        entries.iter().find(|entry| entry.platforms.is_empty() || entry.platforms.split(',').any(applies))
+        self.entries.get(&(without_query(test).to_lowercase(), platform))
     }
+}
+
+fn names_platform(word: &str, platform: Platform) -> bool {
+    let os_arch = match platform {
+        Platform::X86_64 => "amd64",
+        Platform::X86_32 => "i386",
+        Platform::Aarch64 => "aarch64",
+    };
+    let (system, arch) = word.split_once('-').unwrap_or((word, "all"));
+    matches!(system, "linux" | "generic")
+        && (arch == "all" || arch == os_arch || platform_word(platform).strip_prefix("linux-") == Some(arch))
 }
 
 #[cfg(test)]

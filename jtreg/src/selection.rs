@@ -1,7 +1,8 @@
 //! Turns the files, directories, ids and groups of a command line into tests.
 
 use std::collections::btree_map::Entry;
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use itertools::Itertools;
@@ -9,16 +10,19 @@ use jtfarm_model::Test;
 use walkdir::WalkDir;
 
 use crate::description::{Description, class_description, descriptions, may_hold_tests};
-use crate::groups::Groups;
+use crate::groups::{Groups, MAX_GROUP_DEPTH};
 use crate::jtr::split_name;
 use crate::recipe::DEFAULT_TIMEOUT_SECONDS;
 use crate::suite::{DirectorySettings, SuiteFiles, find_root};
 use crate::{Unreadable, read_text, suggestion};
 
+/// All of OpenJDK has under 100,000 files that may hold tests.
+const MAX_FILE_MENTIONS: usize = 3_000_000;
+
 #[derive(Debug, thiserror::Error)]
 pub enum SelectionError {
-    #[error("there is no test file or directory {}{hint}", path.display())]
-    Missing { path: PathBuf, hint: String },
+    #[error("there is no test file or directory {}{}", path.display(), similar_sibling(path))]
+    Missing { path: PathBuf },
     #[error("{} is in no test suite: put a TEST.ROOT file, which may be empty, in its directory or one above", .0.display())]
     NoRoot(PathBuf),
     #[error("{} has no tests: a test is a .java, .sh or .html file with a comment that starts with @test", .0.display())]
@@ -29,6 +33,14 @@ pub enum SelectionError {
     NoGroup { group: String, root: PathBuf, hint: String },
     #[error("the group `{0}` includes itself")]
     GroupCycle(String),
+    #[error(
+        "the group `{0}` has groups inside groups beyond the limit of {MAX_GROUP_DEPTH} levels; flatten it"
+    )]
+    GroupsTooDeep(String),
+    #[error(
+        "the named tests and groups cover more than the limit of {MAX_FILE_MENTIONS} files, counting a file each time that it is covered; name each only once"
+    )]
+    TooManyFiles,
     #[error(transparent)]
     Unreadable(#[from] Unreadable),
 }
@@ -43,6 +55,19 @@ pub struct SelectedSuite {
     /// The keywords that the suite declares.
     pub keys: BTreeSet<String>,
     resolved_libraries: HashMap<PathBuf, Option<PathBuf>>,
+    groups: Option<Groups>,
+    /// The files whose tests are all selected, and whether they have any.
+    taken_whole: HashMap<OsString, bool>,
+}
+
+/// Selectors and groups can cover the same files again and again, so the work on them has a limit.
+pub(crate) struct FileBudget(usize);
+
+impl FileBudget {
+    pub fn spend(&mut self, files: usize) -> Result<(), SelectionError> {
+        self.0 = self.0.checked_sub(files).ok_or(SelectionError::TooManyFiles)?;
+        Ok(())
+    }
 }
 
 pub struct SelectedTest {
@@ -53,10 +78,14 @@ pub struct SelectedTest {
 /// A relative selector is looked for under each of `bases` in turn.
 pub fn select(selectors: &[String], bases: &[PathBuf]) -> Result<Vec<SelectedSuite>, SelectionError> {
     let mut suites = BTreeMap::new();
-    for selector in selectors {
+    let (mut seen, mut budget) = (HashSet::new(), FileBudget(MAX_FILE_MENTIONS));
+    for selector in selectors.iter().unique() {
         let group = selector.rsplit_once(':').filter(|(_, groups)| is_group_list(groups));
         let (file, id) = group.map_or_else(|| split_name(selector), |(root, _)| (root, None));
         let path = locate(file, bases)?;
+        if !seen.insert((path.clone(), &selector[file.len()..])) {
+            continue;
+        }
         let root = find_root(&path).ok_or_else(|| SelectionError::NoRoot(path.clone()))?;
         let suite = match suites.entry(root.to_owned()) {
             Entry::Occupied(entry) => entry.into_mut(),
@@ -64,14 +93,25 @@ pub fn select(selectors: &[String], bases: &[PathBuf]) -> Result<Vec<SelectedSui
         };
         let files = match group {
             Some((_, names)) => {
-                let mut groups = Groups::read(&suite.files)?;
-                names.split(',').map(|name| groups.files(name)).flatten_ok().try_collect()?
+                let groups = suite.groups.take().map_or_else(|| Groups::read(&suite.files), Ok)?;
+                suite.groups.insert(groups).files(names.split(','), &mut budget)?
             }
             None => test_files(&path)?,
         };
-        let mut found: Vec<SelectedTest> =
-            files.iter().map(|file| suite.read(file)).flatten_ok().try_collect()?;
-        if found.is_empty() {
+        budget.spend(files.len())?;
+        let is_whole = id.is_none() && !selector.contains('?');
+        let (mut found, mut has_tests) = (Vec::new(), false);
+        for file in files {
+            if let Some(taken) = suite.taken_whole.get(file.as_os_str()).filter(|_| is_whole) {
+                has_tests |= taken;
+                continue;
+            }
+            let tests = suite.read(&file)?;
+            has_tests |= !tests.is_empty();
+            suite.taken_whole.extend(is_whole.then(|| (file.into(), !tests.is_empty())));
+            found.extend(tests);
+        }
+        if !has_tests {
             return Err(SelectionError::NoTests(group.map_or(path, |_| selector.into())));
         }
         if let Some(id) = id {
@@ -96,14 +136,16 @@ fn is_group_list(text: &str) -> bool {
 }
 
 fn locate(file: &str, bases: &[PathBuf]) -> Result<PathBuf, SelectionError> {
-    bases.iter().find_map(|base| base.join(file).canonicalize().ok()).ok_or_else(|| {
-        let path = bases.first().map_or_else(|| file.into(), |base| base.join(file));
-        let siblings =
-            path.parent().and_then(|parent| parent.read_dir().ok()).into_iter().flatten().flatten();
-        let name = path.file_name().unwrap_or_default().to_string_lossy();
-        let hint = suggestion(&name, siblings.map(|entry| entry.file_name().to_string_lossy().into_owned()));
-        SelectionError::Missing { path, hint }
+    bases.iter().find_map(|base| base.join(file).canonicalize().ok()).ok_or_else(|| SelectionError::Missing {
+        path: bases.first().map_or_else(|| file.into(), |base| base.join(file)),
     })
+}
+
+/// Looked for only when the error is shown, since a problem list may name very many tests that are gone.
+fn similar_sibling(path: &Path) -> String {
+    let siblings = path.parent().and_then(|parent| parent.read_dir().ok()).into_iter().flatten().flatten();
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    suggestion(&name, siblings.map(|entry| entry.file_name().to_string_lossy().into_owned()))
 }
 
 /// The files at or under `path` in which jtreg looks for tests.
@@ -140,6 +182,8 @@ impl SelectedSuite {
             outside,
             keys: BTreeSet::new(),
             resolved_libraries: HashMap::new(),
+            groups: None,
+            taken_whole: HashMap::new(),
         }
     }
 

@@ -1,13 +1,12 @@
-//! Flag axes, and the combinations that are left out.
+//! Flag axes and their combinations.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 use itertools::Itertools;
 use jtfarm_jtreg::named_files::absolute_flag;
-use jtfarm_jtreg::suggestion;
-use jtfarm_model::{ARM, Build, TRIED, Variation};
+use jtfarm_model::{ARM, MAX_SETUPS, TRIED, Variation};
 
 use super::file::{Strings, split};
 
@@ -15,7 +14,8 @@ use super::file::{Strings, split};
 pub const UNNAMED: &str = "flags";
 const CONDITION: &str = "condition";
 /// What an exclusion can name besides the axes.
-const OTHER_KEYS: [&str; 5] = ["build", "platform", "debug-level", "suite", "test"];
+pub const OTHER_KEYS: [&str; 5] = ["build", "platform", "debug-level", "suite", "test"];
+const MAX_AXES: usize = 100;
 
 #[derive(Default)]
 pub struct Axes(Vec<Axis>);
@@ -23,12 +23,25 @@ pub struct Axes(Vec<Axis>);
 struct Axis {
     name: String,
     values: Vec<Value>,
+    variations: BTreeSet<Variation>,
 }
 
-struct Value {
+pub struct Value {
     /// The flags with one space between them.
     label: String,
     variation: Variation,
+}
+
+impl Value {
+    pub fn of_flags(name: &str, flags: &str, directory: &Path) -> Result<Self> {
+        ensure!(
+            !OTHER_KEYS.contains(&name) && ![CONDITION, ARM, TRIED].contains(&name),
+            "an axis cannot be called `{name}`; choose another name"
+        );
+        let words = split(flags)?;
+        let variation = Variation { flags: flag_words(&words, directory)?, ..Variation::default() };
+        Ok(Self { label: words.join(" "), variation })
+    }
 }
 
 /// One value of each axis.
@@ -39,30 +52,45 @@ pub struct Combination {
 
 impl Axes {
     pub fn add(&mut self, name: &str, flags: &str, directory: &Path) -> Result<()> {
-        ensure!(
-            !OTHER_KEYS.contains(&name) && ![CONDITION, ARM, TRIED].contains(&name),
-            "an axis cannot be called `{name}`; choose another name"
-        );
-        let words = split(flags)?;
-        let variation = Variation { flags: flag_words(&words, directory)?, ..Variation::default() };
-        self.insert(name, Value { label: words.join(" "), variation });
-        Ok(())
+        self.insert(name, Value::of_flags(name, flags, directory)?)
     }
 
     pub fn add_condition(&mut self, text: &str) -> Result<()> {
         let value =
             Value { label: text.split_whitespace().join(" "), variation: Variation::of_conditions(text)? };
-        self.insert(CONDITION, value);
-        Ok(())
+        self.insert(CONDITION, value)
     }
 
     /// A value that the axis has already is not added again: it would be the same cell.
-    fn insert(&mut self, name: &str, value: Value) {
-        match self.0.iter_mut().find(|axis| axis.name == name) {
-            Some(axis) if axis.values.iter().any(|known| known.variation == value.variation) => {}
-            Some(axis) => axis.values.push(value),
-            None => self.0.push(Axis { name: name.to_owned(), values: vec![value] }),
+    pub fn insert(&mut self, name: &str, value: Value) -> Result<()> {
+        let index = self.0.iter().position(|axis| axis.name == name).unwrap_or(self.0.len());
+        if index == self.0.len() {
+            ensure!(
+                index < MAX_AXES,
+                "there are more than the limit of {MAX_AXES} axes; put flags that do not vary on one"
+            );
+            self.0.push(Axis { name: name.to_owned(), values: Vec::new(), variations: BTreeSet::new() });
         }
+        let axis = &mut self.0[index];
+        if axis.variations.insert(value.variation.clone()) {
+            axis.values.push(value);
+        }
+        ensure!(
+            axis.values.len() <= MAX_SETUPS,
+            "`{name}` has more than the limit of {MAX_SETUPS} values; split the campaign"
+        );
+        Ok(())
+    }
+
+    /// The labels of each axis's values.
+    pub fn labels(&self) -> impl Iterator<Item = (&str, impl Iterator<Item = &str>)> {
+        self.0.iter().map(|axis| (axis.name.as_str(), axis.values.iter().map(|value| value.label.as_str())))
+    }
+
+    /// The size of a combination's names and flags, on average.
+    pub fn mean_bytes(&self) -> usize {
+        let total = |axis: &Axis| axis.values.iter().map(|value| value.label.len()).sum::<usize>();
+        self.0.iter().map(|axis| axis.name.len() + total(axis) / axis.values.len()).sum()
     }
 
     /// Adds the axes of `other` that are not here.
@@ -115,75 +143,4 @@ pub fn strings(key: &str, value: &toml::Value) -> Result<Vec<String>> {
         .with_context(|| format!("`{key}` needs a string or a list of strings"))?;
     ensure!(!strings.is_empty(), "`{key}` is an empty list; use [\"\"] for no flags");
     Ok(strings)
-}
-
-/// Leaves out the cells that have one of its values for every one of its keys.
-pub struct Exclusion(BTreeMap<String, Vec<String>>);
-
-impl Exclusion {
-    pub fn parse(table: &toml::Table) -> Result<Self> {
-        ensure!(!table.is_empty(), "an `exclude` without keys would leave out every cell");
-        let entry = |(key, value): (&String, &toml::Value)| {
-            let values = strings(key, value)?
-                .iter()
-                .map(|value| Ok(split(value)?.join(" ")))
-                .collect::<Result<_>>()?;
-            Ok((key.clone(), values))
-        };
-        table.iter().map(entry).collect::<Result<_>>().map(Self)
-    }
-
-    /// A word that matches nothing is a mistake that would silently run what was meant to be left out.
-    pub fn check(&self, axes: &Axes, builds: &[&Build], suites: &[String], tests: &[&str]) -> Result<()> {
-        for (key, values) in &self.0 {
-            let known: Vec<String> = match (key.as_str(), axes.0.iter().find(|axis| axis.name == *key)) {
-                (_, Some(axis)) => axis.values.iter().map(|value| value.label.clone()).collect(),
-                ("build", _) => builds.iter().map(|build| build.name.clone()).collect(),
-                ("platform", _) => ["x86_64", "x86_32", "aarch64"].map(String::from).into(),
-                ("debug-level", _) => {
-                    ["release", "optimized", "fastdebug", "slowdebug"].map(String::from).into()
-                }
-                ("suite", _) => suites.to_vec(),
-                ("test", _) => values
-                    .iter()
-                    .filter(|value| tests.iter().any(|test| covers(value, test)))
-                    .cloned()
-                    .collect(),
-                _ => {
-                    let keys = axes.0.iter().map(|axis| axis.name.as_str()).chain(OTHER_KEYS).collect_vec();
-                    bail!(
-                        "`exclude` has no key `{key}`; it takes {}{}",
-                        keys.join(", "),
-                        suggestion(key, &keys)
-                    );
-                }
-            };
-            if let Some(value) = values.iter().find(|value| !known.contains(value)) {
-                bail!("`exclude` has {key} = \"{value}\", which no cell has{}", suggestion(value, &known));
-            }
-        }
-        Ok(())
-    }
-
-    /// Whether it matches this setup, apart from the test.
-    pub fn matches(&self, build: &Build, suite: &str, combination: &Combination) -> bool {
-        self.0.iter().all(|(key, values)| match key.as_str() {
-            "test" => true,
-            "build" => values.contains(&build.name),
-            "platform" => values.contains(&build.platform.to_string()),
-            "debug-level" => values.contains(&build.debug_level),
-            "suite" => values.iter().any(|value| value == suite),
-            axis => combination.labels.get(axis).is_some_and(|label| values.contains(label)),
-        })
-    }
-
-    pub fn matches_test(&self, test: &str) -> bool {
-        self.0.get("test").is_none_or(|values| values.iter().any(|value| covers(value, test)))
-    }
-}
-
-/// A test, a file with all its ids, or a directory.
-fn covers(name: &str, test: &str) -> bool {
-    test.strip_prefix(name.trim_end_matches('/'))
-        .is_some_and(|rest| rest.is_empty() || rest.starts_with(['/', '#', '?']))
 }

@@ -12,6 +12,8 @@ use super::file::BuildEntry;
 
 /// Marks a JDK that is not on this machine.
 const ON_WORKER: &str = "worker:";
+/// The files of each are looked at before the matrix is known.
+const MAX_BUILDS: usize = 2000;
 
 /// A build with what belongs to it.
 pub struct Candidate {
@@ -53,11 +55,13 @@ pub fn candidates(
     platforms: &[Platform],
     jtreg: Option<&Path>,
 ) -> Result<Vec<Candidate>> {
+    ensure!(entries.len() <= MAX_BUILDS, "{} builds are named and the limit is {MAX_BUILDS}", entries.len());
+    let platforms = platforms.iter().copied().unique().collect_vec();
     let mut candidates = Vec::new();
     for (entry, directory) in entries {
         match entry.jdk.as_deref().and_then(|jdk| jdk.strip_prefix(ON_WORKER)) {
             Some(path) => {
-                let platforms = entry.platform.map_or(platforms.to_vec(), |platform| vec![platform]);
+                let platforms = entry.platform.map_or(platforms.clone(), |platform| vec![platform]);
                 ensure!(
                     !platforms.is_empty(),
                     "the platform of `{ON_WORKER}{path}` cannot be seen from here; give it with --platform"

@@ -16,9 +16,11 @@ use jtfarm_jtreg::selection::{SelectedSuite, select};
 use jtfarm_model::{
     ExecutionMode, Filtered, InvalidPlan, JtregOptions, MAX_CELLS, MAX_SETUPS, NotRun, Plan, Setup, Suite,
 };
+use jtfarm_proto::MAX_MESSAGE_BYTES;
 
-use super::axes::{Axes, Combination, Exclusion};
+use super::axes::{Axes, Combination};
 use super::builds::{Candidate, text};
+use super::exclusions::{self, Exclusion};
 use crate::arguments::Preset;
 
 pub struct Matrix {
@@ -68,6 +70,11 @@ impl Matrix {
         self.check(&pairs, &selected)?;
 
         let combinations = self.axes.combinations();
+        let tests_by_exclusion = |suite: &SelectedSuite| {
+            let tests = suite.tests.keys().map(String::as_str).collect_vec();
+            self.exclusions.iter().map(|exclusion| exclusion.tests(&tests)).collect_vec()
+        };
+        let excluded_tests = selected.iter().map(tests_by_exclusion).collect_vec();
         let mut lists = ProblemLists::default();
         for (build, index) in pairs {
             let (candidate, suite) = (&self.candidates[build as usize], &selected[index]);
@@ -79,16 +86,13 @@ impl Matrix {
             // Two axes can come to the same flags, and that is one cell.
             let mut seen = BTreeSet::new();
             for combination in &combinations {
-                let exclusions = self
-                    .exclusions
-                    .iter()
-                    .filter(|it| it.matches(&candidate.build, &name, combination))
-                    .collect_vec();
-                let is_omitted = |(test, _): &(&String, u32)| {
-                    exclusions.iter().any(|exclusion| exclusion.matches_test(test))
-                };
-                let omitted =
-                    suite.tests.keys().zip(0..).filter(is_omitted).map(|(_, index)| index).collect_vec();
+                let mut is_omitted = vec![false; suite.tests.len()];
+                for (exclusion, ranges) in self.exclusions.iter().zip(&excluded_tests[index]) {
+                    if exclusion.matches(&candidate.build, &name, combination) {
+                        ranges.iter().for_each(|range| is_omitted[range.clone()].fill(true));
+                    }
+                }
+                let omitted = is_omitted.into_iter().positions(|it| it).map(|test| test as u32).collect_vec();
                 if omitted.len() == suite.tests.len() || !seen.insert(&combination.variation) {
                     continue;
                 }
@@ -143,13 +147,20 @@ impl Matrix {
             .sum::<usize>()
             .saturating_mul(self.axes.count());
         ensure!(cells <= MAX_CELLS, InvalidPlan::TooManyCells(cells));
+        // Every setup has a copy of the options, and the whole plan is sent as one message.
+        let bytes = serde_json::to_vec(&self.command_line.options)?.len() + self.axes.mean_bytes();
+        ensure!(
+            setups.saturating_mul(bytes) <= MAX_MESSAGE_BYTES,
+            "{setups} combinations with {bytes} bytes of flags and options each are over the limit of {} MiB; \
+             put flags that do not vary in a file, and name it with -XX:VMOptionsFile",
+            MAX_MESSAGE_BYTES >> 20
+        );
         if self.checks_exclusions && !self.exclusions.is_empty() {
             let builds = self.candidates.iter().map(|candidate| &candidate.build).collect_vec();
             let names = suites.iter().map(|suite| suite.files.name()).collect_vec();
-            let tests = suites.iter().flat_map(|suite| suite.tests.keys()).map(String::as_str).collect_vec();
-            self.exclusions
-                .iter()
-                .try_for_each(|exclusion| exclusion.check(&self.axes, &builds, &names, &tests))?;
+            let tests =
+                suites.iter().flat_map(|suite| suite.tests.keys()).map(String::as_str).sorted().collect_vec();
+            exclusions::check(&self.exclusions, &self.axes, &builds, &names, &tests)?;
         }
         Ok(())
     }

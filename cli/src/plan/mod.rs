@@ -3,6 +3,7 @@
 mod axes;
 mod builds;
 pub mod candidates;
+mod exclusions;
 mod file;
 mod matrix;
 pub mod questions;
@@ -17,7 +18,7 @@ use jtfarm_jtreg::command_line::CommandLine;
 use jtfarm_jtreg::install::default_jdk;
 use jtfarm_model::{ARM, ExecutionMode, MAX_SLOTS, Settings, StopRule, Submission};
 
-use self::axes::{Axes, Exclusion, UNNAMED};
+use self::axes::{Axes, UNNAMED, Value};
 use self::builds::{named, resolve};
 use self::file::{BuildEntry, CampaignFile};
 use self::matrix::Matrix;
@@ -102,7 +103,7 @@ fn plan_arm(arguments: &RunArguments, is_remote: bool, arm: &Arm) -> Result<Plan
     let matrix = Matrix {
         candidates: builds::candidates(&entries, platforms, jtreg.as_deref())?,
         axes: axes(arguments, &file, arm, &here)?,
-        exclusions: file.exclude.iter().map(Exclusion::parse).collect::<Result<_>>()?,
+        exclusions: exclusions::parse(&file.exclude)?,
         checks_exclusions: !named_here
             && matrix.jdk.len()
                 + matrix.build.len()
@@ -284,9 +285,9 @@ fn axes(arguments: &RunArguments, file: &CampaignFile, arm: &Arm, here: &Path) -
                 "in `[axes]`; a setting of the campaign must stand above that heading, and `{name}` is read as an axis"
             )
         };
-        axes::strings(name, values)
-            .and_then(|values| values.iter().try_for_each(|flags| written.add(name, flags, &file.directory)))
-            .with_context(mend)?;
+        for flags in axes::strings(name, values).with_context(mend)? {
+            written.insert(name, Value::of_flags(name, &flags, &file.directory).with_context(mend)?)?;
+        }
     }
     arguments.matrix.condition.iter().try_for_each(|text| typed.add_condition(text))?;
     file.conditions.0.iter().try_for_each(|text| written.add_condition(text))?;

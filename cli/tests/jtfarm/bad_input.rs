@@ -1,5 +1,7 @@
 //! Each mistake gets one message that names its cause and its mend, and starts nothing.
 
+use rustix::process::{Pid, Resource, Rlimit, prlimit};
+
 use crate::lab::{Lab, copy_jdk, counts, jdk, text};
 
 #[test]
@@ -116,4 +118,59 @@ fn an_agent_that_crashes_without_a_log_has_crashed() {
         lab.json("run --flags '-XX:+ErrorFileToStdout -XX:-CreateCoredumpOnCrash' -- -agentvm suite");
     assert_eq!(counts(&report["cells"][0]), "1 crashed");
     assert!(text(&report["signatures"][0]["title"]).starts_with("SIGSEGV in "), "{report}");
+}
+
+/// The time is the command's own use of the processor, which a busy machine does not stretch.
+#[test]
+fn huge_and_deeply_nested_input_is_refused_or_read_in_little_time() {
+    let lab = Lab::new();
+    for number in 0..200 {
+        lab.write(&format!("suite/many/T{number}.java"), "/* @test */");
+    }
+    let many = |count: usize, item: &dyn Fn(usize) -> String| (0..count).map(item).collect::<String>();
+    let list = |count, item: &dyn Fn(usize) -> String| {
+        format!("[{}]", many(count, &|number| format!("\"{}\",", item(number))))
+    };
+    let flag_sets = |count| format!("flags = {}", list(count, &|number| format!("-D{number}")));
+    let groups = [
+        many(100_000, &|number| format!("chain{number} = :chain{}\n", number + 1)),
+        many(20_000, &|number| format!("part{number} = many\n")),
+        format!("wide = {}\n", many(20_000, &|number| format!(":part{number} \\\n"))),
+    ];
+    lab.write("suite/TEST.ROOT", "groups=TEST.groups");
+    lab.write("suite/TEST.groups", &groups.concat());
+    lab.write("one", "@other");
+    lab.write("other", "@one");
+    lab.write("large", &format!("#{}", " ".repeat(1 << 20)));
+    lab.write("list", &"many/T0.java 1 windows-all\n".repeat(100_000));
+    let options = |words: &str| format!("jtreg-options = '{words}'");
+    let cases = [
+        (flag_sets(100_000), "`flags` has more than the limit of 10000 values"),
+        (many(50_000, &|number| format!("axes.a{number} = '-Da'\n")), "the limit of 100 axes"),
+        (format!("{}\naxes.long = '-D{}'", flag_sets(5000), "x".repeat(100_000)), "over the limit of 64 MiB"),
+        (format!("jdk = {}", list(3000, &|number| format!("{number}={}", jdk().display()))), "limit is 2000"),
+        (many(1001, &|_| "[[exclude]]\ntest = 'many'\n".to_owned()), "limit of 1000 tables"),
+        (format!("exclude = {}", "[".repeat(100_000)), "line 2"),
+        (options("suite:chain0"), "the limit of 100 levels"),
+        (options("suite:wide"), "the limit of 3000000 files"),
+        (options("@one"), "cannot include another"),
+        (options(&"@large ".repeat(10_000)), "over their limit of 16 MiB"),
+        (options(&"-k:shell ".repeat(100_000)), "the limit of 1000 options"),
+        (options(&format!("-k:{}", "(!".repeat(100_000))), "the limit of 1000 keywords"),
+        (options(&"suite/many ".repeat(100_000)), ""),
+        (format!("{}\n{}", flag_sets(1000), options("-exclude:list suite/many/T0.java")), ""),
+    ];
+    for (file, refusal) in cases {
+        lab.write("campaign.toml", &format!("tests = 'suite/many/T0.java'\n{file}"));
+        let running = lab.spawn("run --dry-run -f campaign.toml");
+        let process = Pid::from_child(running.0.as_ref().unwrap());
+        prlimit(Some(process), Resource::Cpu, Rlimit { current: Some(15), maximum: Some(15) }).unwrap();
+        let finished = running.finish();
+        assert!(
+            finished.code == if refusal.is_empty() { 0 } else { 2 } && finished.stderr.contains(refusal),
+            "{file:.80}: {} {:.500}",
+            finished.code,
+            finished.stderr
+        );
+    }
 }
