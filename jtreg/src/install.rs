@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
-use jtfarm_model::Platform;
+use jtfarm_model::{Platform, feature_of};
 
 use crate::{Unreadable, read_text};
 
@@ -146,11 +146,6 @@ fn version_from_launcher(home: &Path, time_limit: Duration) -> Option<String> {
 /// Like [`version`], this may start the JDK's `java`.
 pub fn feature_version(home: &Path) -> Option<u32> {
     feature_of(&version(home)?)
-}
-
-/// 17 for `17.0.2+8`, and 8 for `1.8.0_392-b08`.
-pub fn feature_of(version: &str) -> Option<u32> {
-    version.strip_prefix("1.").unwrap_or(version).split(|it: char| !it.is_ascii_digit()).next()?.parse().ok()
 }
 
 /// The `java` that runs jtreg itself. The JDK under test comes last: it may be slow, or broken.

@@ -5,7 +5,6 @@ use jtfarm_model::{Conditions, Job, JtregOptions};
 use regex::Regex;
 
 use crate::environment::is_session_variable;
-use crate::install::feature_of;
 use crate::invocation::{RunOptions, experiment_arguments, stress_seed_flags};
 use crate::recipe::quote;
 
@@ -45,7 +44,7 @@ pub fn shell_command(job: &Job, test: &str) -> String {
         options.environment.iter().filter(|(name, _)| !is_session_variable(name) || named.contains(name));
     let variables = variables.map(|(name, value)| format!("{name}={value}")).collect_vec();
     // jtreg itself needs 11 or later.
-    let can_run_jtreg = feature_of(&job.build.version).is_none_or(|version| version >= 11);
+    let can_run_jtreg = job.build.feature().is_none_or(|version| version >= 11);
     let java = if can_run_jtreg { format!("{}/bin/java", job.build.jdk) } else { "java".to_owned() };
     let jar = ["-jar".to_owned(), format!("{}/jtreg.jar", job.build.jtreg)];
     let start = (!variables.is_empty()).then(|| "env".to_owned()).into_iter().chain(variables).chain([java]);

@@ -29,6 +29,41 @@ fn is_zero(number: &u32) -> bool {
     *number == 0
 }
 
+/// One of the [`Conditions`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Condition {
+    Memory { mib: u32 },
+    Cpus(u32),
+    Load(u32),
+    Oversubscribe(u32),
+    Idle,
+}
+
+impl fmt::Display for Condition {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match *self {
+            Self::Memory { mib } => write!(formatter, "memory={}", crate::memory::size(mib.into())),
+            Self::Cpus(count) => write!(formatter, "cpus={count}"),
+            Self::Load(count) => write!(formatter, "load={count}"),
+            Self::Oversubscribe(count) => write!(formatter, "oversubscribe={count}"),
+            Self::Idle => formatter.write_str("idle"),
+        }
+    }
+}
+
+impl From<Condition> for Conditions {
+    fn from(condition: Condition) -> Self {
+        let none = Self::default();
+        match condition {
+            Condition::Memory { mib } => Self { memory_mib: mib, ..none },
+            Condition::Cpus(cpus) => Self { cpus, ..none },
+            Condition::Load(load) => Self { load, ..none },
+            Condition::Oversubscribe(oversubscribe) => Self { oversubscribe, ..none },
+            Condition::Idle => Self { idle: true, ..none },
+        }
+    }
+}
+
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum InvalidCondition {
     #[error(
@@ -59,12 +94,17 @@ impl Conditions {
     }
 
     /// Each condition that is set, by itself.
-    pub fn each(self) -> impl Iterator<Item = Self> {
-        let none = Self::default();
-        let Self { cpus, load, oversubscribe, idle, .. } = self;
-        [Self { cpus, ..none }, Self { load, ..none }, Self { oversubscribe, ..none }, Self { idle, ..none }]
-            .into_iter()
-            .filter(move |one| *one != none)
+    pub fn each(self) -> impl Iterator<Item = Condition> {
+        let Self { cpus, load, oversubscribe, idle, memory_mib } = self;
+        [
+            (memory_mib > 0).then_some(Condition::Memory { mib: memory_mib }),
+            (cpus > 0).then_some(Condition::Cpus(cpus)),
+            (load > 0).then_some(Condition::Load(load)),
+            (oversubscribe > 0).then_some(Condition::Oversubscribe(oversubscribe)),
+            idle.then_some(Condition::Idle),
+        ]
+        .into_iter()
+        .flatten()
     }
 
     /// What `other` sets wins.
@@ -82,13 +122,11 @@ impl Conditions {
 
     /// The part that other runs on the worker would feel. Only runs that agree on it may overlap.
     pub fn shared(self) -> Self {
-        Self { cpus: 0, ..self }
+        Self { cpus: 0, memory_mib: 0, ..self }
     }
 
     pub fn words(self) -> Vec<String> {
-        let numbers = [("cpus", self.cpus), ("load", self.load), ("oversubscribe", self.oversubscribe)];
-        let set = numbers.into_iter().filter(|(_, count)| *count > 0);
-        set.map(|(name, count)| format!("{name}={count}")).chain(self.idle.then(|| "idle".into())).collect()
+        self.each().map(|condition| condition.to_string()).collect()
     }
 }
 
@@ -100,7 +138,7 @@ pub struct Variation {
 }
 
 impl Variation {
-    /// Reads conditions as people write them. The machine that the JVM believes it has becomes flags.
+    /// Reads conditions as people write them. `processors` becomes a flag at once, since every JDK takes it.
     pub fn of_conditions(text: &str) -> Result<Self, InvalidCondition> {
         let (mut variation, mut seen) = (Self::default(), Vec::new());
         for word in text.split([' ', '\t', '\r', '\n', ',']).filter(|word| !word.is_empty()) {
@@ -115,12 +153,8 @@ impl Variation {
                 "processors" => flags
                     .push(format!("-XX:ActiveProcessorCount={}", number("processors", 1, MAX_PROCESSORS)?)),
                 "memory" => {
-                    let size = value.trim_end_matches("ib").trim_end_matches('b');
-                    let digits = size.strip_suffix(['m', 'g', 't']).and_then(|it| it.parse::<u32>().ok());
-                    digits
-                        .filter(|&count| count > 0)
-                        .ok_or_else(|| InvalidCondition::Memory(value.into()))?;
-                    flags.push(format!("-XX:MaxRAM={size}"));
+                    conditions.memory_mib = crate::memory::mebibytes(value)
+                        .ok_or_else(|| InvalidCondition::Memory(value.into()))?
                 }
                 "cpus" => conditions.cpus = number("cpus", 1, MAX_PROCESSORS)?,
                 "load" => conditions.load = number("load", 1, MAX_LOAD)?,
@@ -142,7 +176,9 @@ impl Variation {
     pub fn parts(&self) -> Vec<Self> {
         let options = self.flags.chunk_by(|_, next| !next.starts_with(['-', '@']));
         let flags = options.map(|words| Self { flags: words.to_vec(), ..Self::default() });
-        flags.chain(self.conditions.each().map(|conditions| Self { conditions, flags: Vec::new() })).collect()
+        flags
+            .chain(self.conditions.each().map(|it| Self { conditions: it.into(), flags: Vec::new() }))
+            .collect()
     }
 
     /// Whether it only makes the JVM accept other flags.
@@ -176,7 +212,7 @@ mod tests {
 
     #[test]
     fn conditions_are_read_as_people_write_them() {
-        assert_eq!(check("Memory=128GB, processors=32"), "-XX:MaxRAM=128g -XX:ActiveProcessorCount=32");
+        assert_eq!(check("Memory=128GB, processors=32"), "-XX:ActiveProcessorCount=32 memory=128g");
         assert_eq!(check(" load=2  cpus=1 "), "cpus=1 load=2");
         assert_eq!(check(""), "");
         assert_eq!(check("memory=512"), "`memory=512` needs a size with a unit, such as 512m or 128g");

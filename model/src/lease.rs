@@ -6,8 +6,8 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Build, CampaignId, CellId, Evidence, JtregOptions, LeaseId, Mount, NotRun, Outcome, Plan, Run, Setup,
-    Signature, Test, Way,
+    Artifact, Build, CampaignId, CellId, Evidence, JtregOptions, LeaseId, Mount, NotRun, Outcome, Plan, Run,
+    Setup, Signature, Test, Way,
 };
 
 /// A batch of runs lent to one worker, with all that it needs to execute them.
@@ -50,7 +50,7 @@ impl Job {
             build: plan.build(setup).clone(),
             suite_root: suite.root.clone(),
             suite_stamp: suite.stamp.clone(),
-            options: setup.options.clone(),
+            options: plan.options(setup),
             mounts: plan.mounts.clone(),
         }
     }
@@ -112,6 +112,21 @@ pub struct Execution {
     /// Why the cell cannot be replayed, if that is known.
     pub not_replayable: Option<String>,
     pub evidence: Option<Box<Evidence>>,
+}
+
+impl RunReport {
+    pub fn artifacts(&self) -> &[Artifact] {
+        match &self.ending {
+            Ending::Ran(execution) => execution.evidence.as_ref().map_or(&[], |evidence| &evidence.artifacts),
+            _ => &[],
+        }
+    }
+}
+
+impl Ending {
+    pub fn has_signature(&self) -> bool {
+        matches!(self, Self::Ran(execution) if !execution.signatures().is_empty())
+    }
 }
 
 impl Execution {

@@ -10,6 +10,7 @@ mod history;
 mod ids;
 mod inquiry;
 mod lease;
+mod memory;
 mod outcome;
 mod plan;
 mod report;

@@ -43,12 +43,24 @@ pub struct Build {
     /// `release`, `fastdebug` or `slowdebug`; empty if unknown.
     pub debug_level: String,
     pub jdk: String,
-    /// As its `release` file gives it; empty if unknown.
+    /// Such as `21.0.1`; empty if unknown.
     pub version: String,
     /// The directory that holds `jtreg.jar`.
     pub jtreg: String,
     /// Changes whenever the JDK's files do; empty for a JDK that the submitter cannot see.
     pub stamp: String,
+}
+
+impl Build {
+    /// `None` if its version is not known.
+    pub fn feature(&self) -> Option<u32> {
+        feature_of(&self.version)
+    }
+}
+
+/// 17 for `17.0.2+8`, and 8 for `1.8.0_392-b08`.
+pub fn feature_of(version: &str) -> Option<u32> {
+    version.strip_prefix("1.").unwrap_or(version).split(|it: char| !it.is_ascii_digit()).next()?.parse().ok()
 }
 
 /// The selected tests under one `TEST.ROOT`.
@@ -245,6 +257,15 @@ impl Plan {
 
     pub fn build(&self, setup: &Setup) -> &Build {
         &self.builds[setup.build as usize]
+    }
+
+    /// The setup's options as its JDK gets them: the memory that it is to believe in has become a flag.
+    pub fn options(&self, setup: &Setup) -> JtregOptions {
+        let mut options = setup.options.clone();
+        if let mib @ 1.. = std::mem::take(&mut options.conditions.memory_mib) {
+            options.java_options.extend(crate::memory::flag(mib, self.build(setup), &setup.options));
+        }
+        options
     }
 
     pub fn suite(&self, setup: &Setup) -> &Suite {

@@ -43,16 +43,16 @@ pub struct SetupLabel {
 
 impl SetupLabel {
     pub fn of(plan: &Plan, setup: &Setup) -> Self {
-        let build = plan.build(setup);
+        let (build, options) = (plan.build(setup), plan.options(setup));
         Self {
             suite: plan.suite(setup).name.clone(),
             jdk: build.name.clone(),
             platform: build.platform,
             debug_level: build.debug_level.clone(),
-            flags: setup.options.flags().cloned().collect(),
-            conditions: setup.options.conditions,
+            flags: options.flags().cloned().collect(),
+            conditions: options.conditions,
             axes: setup.axes.clone(),
-            mode: setup.options.mode,
+            mode: options.mode,
         }
     }
 }

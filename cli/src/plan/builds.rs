@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use itertools::Itertools;
 use jtfarm_bundle::stamp;
-use jtfarm_jtreg::install::{BuildDirectory, Jdk, feature_of, find_jtreg, version, version_in_release_file};
+use jtfarm_jtreg::install::{BuildDirectory, Jdk, find_jtreg, version, version_in_release_file};
 use jtfarm_model::{Build, Platform};
 
 use super::file::BuildEntry;
@@ -131,7 +131,7 @@ fn candidate(
     let is_here = !is_on_worker;
     // Baselines and history find a build by its name, so a JDK without a `release` file keeps that of its directory.
     let stated = is_here.then(|| version_in_release_file(&jdk.home)).flatten();
-    let default_name = match stated.as_deref().and_then(feature_of) {
+    let default_name = match stated.as_deref().and_then(jtfarm_model::feature_of) {
         _ if !debug_level.is_empty() => debug_level.clone(),
         Some(version) => version.to_string(),
         None => {

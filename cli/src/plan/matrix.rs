@@ -10,7 +10,6 @@ use jtfarm_bundle::stamp;
 use jtfarm_jtreg::command_line::CommandLine;
 use jtfarm_jtreg::environment::travelling_variables;
 use jtfarm_jtreg::filter::{Filter, ProblemLists};
-use jtfarm_jtreg::install::feature_of;
 use jtfarm_jtreg::preset::{MakeTest, native_path};
 use jtfarm_jtreg::selection::{SelectedSuite, select};
 use jtfarm_model::{
@@ -195,7 +194,7 @@ impl Matrix {
             self.is_remote || !candidate.is_on_worker,
             "`worker:{jdk}` is for a shared farm; name it with --coordinator"
         );
-        let is_old = feature_of(&candidate.build.version).is_some_and(|version| version < 11);
+        let is_old = candidate.build.feature().is_some_and(|version| version < 11);
         ensure!(
             options.recording.is_none() || !is_old,
             "--jfr needs JDK 11 or later; for {jdk}, start a recording with --flags"

@@ -152,7 +152,7 @@ async fn only_a_client_that_reads_nothing_is_cut_off() {
     assert_eq!(ending(report).await.map(|status| status.code()), Some(Code::DeadlineExceeded));
     assert!(page.status().is_success() && to_bytes(Body::new(page.into_body()), usize::MAX).await.is_err());
 
-    let cancel = v1::ControlRequest { campaign, action: Some(Action::Cancel(())) };
+    let cancel = v1::ControlRequest { force: false, campaign, action: Some(Action::Cancel(())) };
     connect().campaigns().control(cancel).await.unwrap();
     while quiet.message().await.expect("a stream with nothing to send is not idle").is_some() {}
 }

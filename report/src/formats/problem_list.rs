@@ -6,7 +6,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Write};
 
 use itertools::Itertools;
-use jtfarm_jtreg::install::feature_of;
 use jtfarm_jtreg::jtr::without_query;
 use jtfarm_jtreg::problem_list::{GenerationalList, lists_for_flags, platform_word};
 use jtfarm_model::text::{counted, printable, shorten};
@@ -26,7 +25,7 @@ const VM_LISTS: [(&str, &str); 3] = [("zero", "-zero"), ("minimal", "-minimal"),
 fn flag_lists(cell: &CellReport, builds: &[Build]) -> impl Iterator<Item = List<'static>> {
     let (label, flags) = (&cell.label, &cell.label.flags);
     let build = builds.iter().find(|build| build.name == label.jdk && build.platform == label.platform);
-    let generational = GenerationalList::of_jdk(build.and_then(|build| feature_of(&build.version)));
+    let generational = GenerationalList::of_jdk(build.and_then(|build| build.feature()));
     let of_vms = VM_LISTS.into_iter().filter(|(_, option)| flags.iter().any(|flag| flag == option));
     of_vms.chain(lists_for_flags(flags.iter(), generational)).map(|(name, flag)| List::Flag(flag, name))
 }
