@@ -8,14 +8,16 @@ mod checkout;
 mod disk;
 mod manifest;
 mod pack;
+mod repair;
 mod scan;
 mod shelf;
 pub mod stamp;
+mod watch;
 
 use std::path::{Path, PathBuf};
 
 pub use checkout::Checkouts;
-pub use disk::{free_bytes, write_whole};
+pub use disk::{free_bytes, remove_tree, write_whole};
 use jtfarm_model::Digest;
 pub use scan::{Piece, Scanned, scan};
 pub use shelf::Shelf;
@@ -40,6 +42,8 @@ pub enum BundleError {
     Escapes(String),
     #[error("a bundle may hold at most {} files and {} GiB", manifest::MAX_ENTRIES, manifest::MAX_BYTES >> 30)]
     TooLarge,
+    #[error("they need {} MiB more of the disk, and only {} MiB can be spared", needed.div_ceil(1 << 20), free >> 20)]
+    NoRoom { needed: u64, free: u64 },
 }
 
 fn at<E: Into<std::io::Error>>(path: &Path) -> impl FnOnce(E) -> BundleError {

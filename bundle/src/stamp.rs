@@ -18,12 +18,13 @@ pub fn of_jdk(home: &Path) -> String {
 /// The files that compiled classes and recorded commands depend on. A test reads its data files
 /// afresh in every run, and a log that lands among the sources is of no account.
 pub fn of_sources<P: AsRef<Path>>(roots: impl IntoIterator<Item = P>) -> String {
+    of_files(roots, is_source)
+}
+
+pub(crate) fn is_source(path: &Path) -> bool {
     let extensions = ["java", "jasm", "jcod", "jar", "class", "policy", "properties", "ROOT"];
-    of_files(roots, |path| {
-        let name = path.file_name().unwrap_or_default().to_string_lossy();
-        name.contains("policy")
-            || path.extension().is_some_and(|extension| extensions.iter().any(|it| extension == *it))
-    })
+    path.file_name().unwrap_or_default().to_string_lossy().contains("policy")
+        || path.extension().is_some_and(|extension| extensions.iter().any(|it| extension == *it))
 }
 
 pub fn of_files<P: AsRef<Path>>(

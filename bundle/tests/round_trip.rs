@@ -14,7 +14,7 @@ fn send(top: &Path, parts: &[&str], checkouts: &Checkouts) -> (Digest, BTreeSet<
     let missing = checkouts.shelf.missing(scanned.pieces.iter().map(|piece| piece.digest));
     let pieces: Vec<&Piece> = scanned.pieces.iter().filter(|piece| missing.contains(&piece.digest)).collect();
     pack_pieces(&pieces, |pack| checkouts.shelf.add(&pack)).unwrap();
-    assert_eq!(checkouts.provide(scanned.digest).unwrap(), []);
+    assert_eq!(checkouts.provide(scanned.digest, &HashSet::new()).unwrap(), []);
     (
         scanned.digest,
         pieces.iter().filter_map(|piece| Some(piece.file()?.strip_prefix(top).ok()?.to_owned())).collect(),
@@ -46,7 +46,7 @@ fn a_tree_arrives_whole_and_an_edit_sends_one_file() {
     ] {
         symlink::<PathBuf, _>(target, top.join("a/jdk").join(link)).unwrap();
     }
-    let checkouts = Checkouts::open(cache.path(), 0).unwrap();
+    let checkouts = Checkouts::open(cache.path(), 0, 0).unwrap();
     let (first, _) = send(top, &["a/jdk"], &checkouts);
     let jdk = checkouts.path(first).join("a/jdk");
     assert!(fs::read(jdk.join("large")).unwrap() == large);
@@ -75,11 +75,11 @@ fn a_pack_that_lies_is_refused() {
     let scanned =
         scan(source.path(), &BTreeSet::from([source.path().join("file")]), &cache.path().join("memory"))
             .unwrap();
-    let checkouts = Checkouts::open(cache.path(), 0).unwrap();
+    let checkouts = Checkouts::open(cache.path(), 0, 0).unwrap();
     let result = pack_pieces(&[&scanned.pieces[0]], |mut pack| {
         pack[5] ^= 1;
         checkouts.shelf.add(&pack)
     });
     assert!(matches!(result, Err(BundleError::Damaged(_))));
-    assert_eq!(checkouts.provide(scanned.digest).unwrap(), [scanned.digest]);
+    assert_eq!(checkouts.provide(scanned.digest, &HashSet::new()).unwrap(), [scanned.digest]);
 }

@@ -1,6 +1,7 @@
 //! What is needed to run a stored run again.
 
-use jtfarm_jtreg::reproduction::{named_variables, pin_seeds, shell_command};
+use jtfarm_jtreg::environment::is_harmless_variable;
+use jtfarm_jtreg::reproduction::{pin_seeds, shell_command};
 use jtfarm_model::{Failure, FailureReport, Job, Report};
 use jtfarm_store::{Result, Store, StoreError};
 use jtfarm_triage::is_crash_log;
@@ -22,12 +23,10 @@ pub fn pinned_job(store: &Store, failure: &Failure) -> Result<Job> {
     Ok(job)
 }
 
-/// Fit for any viewer: the variables that `-e` names are left to the shell that runs it.
+/// Fit for any viewer: variables that may be secrets are left to the shell that runs it.
 pub fn command(store: &Store, FailureReport { label, failure, .. }: &FailureReport) -> Result<String> {
     let mut job = pinned_job(store, failure)?;
-    for name in named_variables(&job.options) {
-        job.options.environment.remove(&name);
-    }
+    job.options.environment.retain(|name, _| is_harmless_variable(name));
     Ok(shell_command(&job, &label.test))
 }
 

@@ -27,6 +27,14 @@ pub fn is_session_variable(name: &str) -> bool {
     names.contains(&name) || name.starts_with("XDG_")
 }
 
+/// Variables that jtreg passes on by itself, and that only set the locale or the selection of tests.
+const SETTINGS: [&str; 5] = ["LANG", "LC_ALL", "LC_CTYPE", "TZ", "TEST_VM_FLAGLESS"];
+
+/// Whether anyone may see its value. Any other may be a secret.
+pub fn is_harmless_variable(name: &str) -> bool {
+    is_session_variable(name) || SETTINGS.contains(&name)
+}
+
 /// The variables among `all` that jtreg reads or passes on with these options.
 pub fn travelling_variables(
     options: &JtregOptions,
@@ -37,10 +45,7 @@ pub fn travelling_variables(
     let travels = |name: &str| match name {
         _ if named.contains(&name) => true,
         _ if is_session_variable(name) => with_session,
-        _ => {
-            ["LANG", "LC_ALL", "LC_CTYPE", "TZ", "TEST_VM_FLAGLESS"].contains(&name)
-                || name.starts_with("JTREG_")
-        }
+        _ => SETTINGS.contains(&name) || name.starts_with("JTREG_"),
     };
     all.into_iter().filter(|(name, _)| travels(name)).collect()
 }

@@ -26,12 +26,6 @@ impl RunOptions {
         }
     }
 
-    /// Whether a run with this seed gets no options at all. Its recipe then has no place for any,
-    /// and serves only runs like it.
-    pub fn are_none(options: &JtregOptions, seed: Option<i64>) -> bool {
-        Self::new(options, Some(""), seed).words().is_empty()
-    }
-
     pub fn temporary(&self) -> Option<&str> {
         self.temporary.as_deref()
     }
@@ -45,6 +39,22 @@ impl RunOptions {
         let stress = self.seeds_stress.then(|| stress_seed_flags(self.seed.unwrap_or(0).rem_euclid(1 << 31)));
         let seed = self.seed.map(|seed| format!("-D{SEED_PROPERTY}={seed}"));
         temporary.chain(seed).chain(stress.into_iter().flatten()).collect()
+    }
+}
+
+/// A recipe that was captured from a run without [`RunOptions`] has no place for any, and serves only runs like it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum RecipeShape {
+    WithRunOptions,
+    WithoutRunOptions,
+}
+
+impl RecipeShape {
+    pub fn of(options: &JtregOptions, seed: Option<i64>) -> Self {
+        match RunOptions::new(options, Some(""), seed) {
+            RunOptions { temporary: None, seed: None, seeds_stress: false } => Self::WithoutRunOptions,
+            _ => Self::WithRunOptions,
+        }
     }
 }
 

@@ -2,6 +2,7 @@
 //!
 //! This crate reads files and starts no process but a JDK's launcher, to ask for its version.
 
+pub mod capture;
 pub mod command_line;
 pub mod description;
 pub mod environment;
@@ -16,10 +17,10 @@ mod options;
 pub mod preset;
 pub mod problem_list;
 pub mod recipe;
-pub mod recording;
 pub mod rejection;
 pub mod reproduction;
 pub mod rerun;
+pub mod secrets;
 pub mod selection;
 pub mod status;
 pub mod suite;

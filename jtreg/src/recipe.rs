@@ -55,7 +55,7 @@ pub enum NotReplayable {
     Manual,
     #[error("it runs in an agent JVM")]
     Agent,
-    #[error("jtreg's record of its command is ambiguous")]
+    #[error("jtreg prints its command ambiguously")]
     Ambiguous,
     #[error("its command names files of one jtreg run")]
     TiedToRun,

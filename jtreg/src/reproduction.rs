@@ -31,8 +31,8 @@ pub fn pin_seeds(options: &mut JtregOptions, seed: Option<i64>, output: &str) {
     }
 }
 
-/// The variables that `-e` passes on. Their values may be secrets.
-pub fn named_variables(options: &JtregOptions) -> Vec<String> {
+/// The variables that `-e` passes on.
+fn named_variables(options: &JtregOptions) -> Vec<String> {
     options.values("-e").flat_map(|list| list.split(',')).map(|name| name.trim().to_owned()).collect()
 }
 

@@ -2,9 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use itertools::Itertools;
-use regex::Regex;
-
+pub(crate) const MAIN_WRAPPER: &str = "com.sun.javatest.regtest.agent.MainWrapper";
 const CONTINUED: &str = " \\\n";
 
 #[derive(Debug, PartialEq, Eq)]
@@ -36,26 +34,10 @@ impl Rerun {
     }
 }
 
-/// A .jtr file's text with stars for the values of these variables. Its streams keep their lengths.
-pub fn mask_variables(mut jtr: String, names: &[String]) -> String {
-    if names.is_empty() {
-        return jtr;
-    }
-    let pattern = |pattern: &str| Regex::new(pattern).expect("the pattern is valid");
-    let header = pattern(r"(?m)^-{10}rerun:\(\d+/(\d+)\)\*-{10}\n");
-    let names = names.iter().map(|name| regex::escape(name)).join("|");
-    let variable = pattern(&format!(r"(?ms)^ *'?(?:{names})=(.*?) \\\\$"));
-    let mut values = Vec::new();
-    for found in header.captures_iter(&jtr) {
-        let start = found.get(0).map_or(0, |header| header.end());
-        let stream = found[1].parse().ok().and_then(|length| jtr[start..].get(..length)).unwrap_or_default();
-        let ranges = variable.captures_iter(stream).filter_map(|found| found.get(1));
-        values.extend(ranges.map(|value| start + value.start()..start + value.end()));
-    }
-    for value in values {
-        jtr.replace_range(value.clone(), &"*".repeat(value.len()));
-    }
-    jtr
+/// The options of the JVM; none unless the command is that of a Java action.
+pub fn jvm_options(command: &[String]) -> &[String] {
+    let wrapper = command.iter().position(|word| word == MAIN_WRAPPER);
+    wrapper.and_then(|wrapper| command.get(1..wrapper)).unwrap_or_default()
 }
 
 /// An empty word shows only as an extra space, and a newline as a line that is not continued.

@@ -79,7 +79,7 @@ impl Status {
             }
             None if code == Verdict::Passed.exit_code() => Self::new(Verdict::Passed, ""),
             None if code == Verdict::Failed.exit_code() => Self::new(Verdict::Failed, "Execution failed"),
-            None => return Self::new(Verdict::Failed, &format!("{UNEXPECTED_EXIT} [exit code: {code}]")),
+            None => return Self::unexpected_exit(code),
         };
         match (status.verdict, exit.expect_failure) {
             (Verdict::Error, _) => status,
@@ -97,6 +97,19 @@ impl Status {
             (_, true) => Self::new(Verdict::Passed, "Execution failed as expected"),
             (_, false) => Self::new(Verdict::Failed, &format!("Execution failed: {}", status.reason)),
         }
+    }
+
+    pub fn unexpected_exit(code: i32) -> Self {
+        Self::new(Verdict::Failed, &format!("{UNEXPECTED_EXIT} [exit code: {code}]"))
+    }
+
+    pub fn unexpected_exit_code(&self) -> Option<i32> {
+        self.reason
+            .strip_prefix(UNEXPECTED_EXIT)?
+            .strip_prefix(" [exit code: ")?
+            .strip_suffix(']')?
+            .parse()
+            .ok()
     }
 
     pub fn timed_out(program: &str, millis: u128) -> Self {

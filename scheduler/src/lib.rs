@@ -1,8 +1,7 @@
 //! Decides which worker runs what, and counts every run exactly once.
 //!
 //! There is no I/O and no clock here. Events and the time go in; [`Scheduler::poll`] gives the
-//! changes to commit and the orders to send once they are committed. [`Ledger`] is the worker's
-//! half of the same protocol.
+//! changes to commit and the orders to send once they are committed.
 
 mod campaign;
 mod cell;
@@ -10,7 +9,6 @@ mod census;
 mod control;
 mod granting;
 mod leases;
-mod ledger;
 mod queues;
 mod rebalancing;
 mod steering;
@@ -28,7 +26,6 @@ use crate::campaign::LiveCampaign;
 pub use crate::census::Census;
 pub use crate::control::{Control, Refusal};
 use crate::leases::LiveLease;
-pub use crate::ledger::Ledger;
 use crate::workers::Worker;
 pub use crate::workers::{Hello, WorkerRefusal};
 

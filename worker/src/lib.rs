@@ -1,27 +1,41 @@
 //! A worker: takes leases, runs tests under jtreg or by replay, and sends back results and evidence.
 //!
-//! One task, the agent, owns all state and hands out slots. Each run executes in a task of its own,
-//! and each process under a keeper that leaves nothing of it behind.
+//! The `worker-core` crate decides, and the driver here performs. Each task of runs goes to an executor, and
+//! each process runs under a keeper that leaves nothing of it behind.
 
-mod agent;
 mod cache;
 mod conditions;
+mod context;
+mod copies;
+mod driver;
 mod execute;
+mod fetch;
+mod flags;
 mod jobs;
 pub mod keeper;
 mod link;
 pub mod machine;
+mod plain_paths;
 mod spool;
+mod upload;
 mod workspace;
 
 use std::path::PathBuf;
 
+use jtfarm_bundle::Checkouts;
 use jtfarm_model::Machine;
 use jtfarm_proto::Connection;
+use jtfarm_worker_core::{Config, Now, Worker};
 use tokio_util::sync::CancellationToken;
 
+use crate::cache::Cache;
+use crate::context::Context;
+use crate::driver::Driver;
 pub use crate::execute::evidence::read_crash_log;
-pub use crate::jobs::{FetchError, fetch_bundles, with_local_paths};
+pub use crate::fetch::{FetchError, fetch_bundles, with_local_paths};
+pub use crate::plain_paths::plain_directory;
+use crate::spool::Spool;
+use crate::workspace::{FULL_DISK_BYTES, Workspace};
 
 pub struct Options {
     pub directory: PathBuf,
@@ -54,5 +68,20 @@ pub async fn work(
     options: Options,
     drain: CancellationToken,
 ) -> Result<(), WorkerError> {
-    agent::Agent::start(connection, options)?.run(drain).await
+    let Options { directory, machine, cache_bytes, free_space_floor, idle_limit } = options;
+    let free_space_floor = free_space_floor.max(FULL_DISK_BYTES);
+    let workspace = Workspace::open(&directory)?;
+    let staging = workspace.root.join("spool");
+    let (spool, spooled) = Spool::open(&staging)?;
+    let context = Context {
+        cache: Cache::new(workspace.root.join("compiled"), machine.kind()),
+        checkouts: Checkouts::open(&workspace.bundles(), cache_bytes, free_space_floor)?.into(),
+        keepers: Default::default(),
+        conditions: Default::default(),
+        staging,
+        workspace,
+        drain,
+    };
+    let core = Worker::new(Config { machine, free_space_floor, idle_limit }, spooled, Now::ZERO);
+    Driver::run(core, connection, context, spool).await
 }

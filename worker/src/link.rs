@@ -2,51 +2,89 @@
 
 use std::time::Duration;
 
-use jtfarm_proto::{Connection, describe, from_wire, is_refusal, v1};
+use backon::{BackoffBuilder, ExponentialBuilder};
+use jtfarm_proto::v1::worker_message::Message as WireMessage;
+use jtfarm_proto::{Connection, Wire, describe, from_wire, is_refusal, v1};
+use jtfarm_worker_core::{Event, Message};
 use tokio::sync::mpsc::{self, UnboundedSender};
 use tokio_stream::wrappers::UnboundedReceiverStream;
 use tonic::Status;
+use uuid::Uuid;
 
-use crate::agent::Event;
+use crate::driver::Input;
 
-const FIRST_DELAY: Duration = Duration::from_millis(50);
-const LONGEST_DELAY: Duration = Duration::from_secs(4);
+/// The jitter keeps a farm's workers from all coming back at once.
+const DELAYS: ExponentialBuilder = ExponentialBuilder::new()
+    .with_min_delay(Duration::from_millis(25))
+    .with_max_delay(Duration::from_secs(2))
+    .with_jitter()
+    .without_max_times();
+
+/// The sending half of the stream.
+pub struct Link {
+    pub stream: Option<UnboundedSender<v1::WorkerMessage>>,
+    /// The worker's directory, and this process.
+    identity: String,
+    process: Uuid,
+}
+
+impl Link {
+    pub fn new(identity: String) -> Self {
+        Self { stream: None, identity, process: Uuid::new_v4() }
+    }
+
+    /// What cannot be sent now is said again on the next stream.
+    pub fn send(&self, message: Message) {
+        let message = match message {
+            Message::Hello { machine, restarted, heartbeat } => WireMessage::Hello(v1::Hello {
+                machine: machine.into_wire(),
+                identity: self.identity.clone(),
+                process: self.process.to_string(),
+                restarted,
+                heartbeat: heartbeat.into_wire(),
+            }),
+            Message::Heartbeat(heartbeat) => WireMessage::Heartbeat(heartbeat.into_wire()),
+            Message::Reports(reports) => {
+                WireMessage::Reports(v1::RunReports { reports: reports.into_wire() })
+            }
+        };
+        if let Some(stream) = &self.stream {
+            let _ = stream.send(v1::WorkerMessage { message: Some(message) });
+        }
+    }
+}
 
 /// Returns only when the coordinator refuses this worker, with its reason.
-pub async fn stay_connected(connection: Connection, events: UnboundedSender<Event>) -> String {
-    let mut delay = FIRST_DELAY;
+pub async fn stay_connected(connection: Connection, inputs: UnboundedSender<Input>) -> String {
+    let mut delays = None;
     loop {
-        let status = converse(&connection, &events, &mut delay)
-            .await
-            .err()
-            .unwrap_or_else(|| Status::unavailable("the stream ended"));
-        let _ = events.send(Event::Disconnected);
+        let ended = converse(&connection, &inputs, || delays = None).await;
+        let status = ended.err().unwrap_or_else(|| Status::unavailable("the stream ended"));
+        let _ = inputs.send(Event::Disconnected.into());
         if is_refusal(&status) {
             return describe(&status);
         }
-        if delay == FIRST_DELAY {
+        let delays = delays.get_or_insert_with(|| {
             tracing::warn!(error = describe(&status), "not connected; will keep trying");
-        }
-        // A random share of the delay keeps a farm's workers from all coming back at once.
-        let share = f64::from(uuid::Uuid::new_v4().as_bytes()[0]) / 512.0 + 0.5;
-        tokio::time::sleep(delay.mul_f64(share)).await;
-        delay = (delay * 2).min(LONGEST_DELAY);
+            DELAYS.build()
+        });
+        tokio::time::sleep(delays.next().expect("the delays never end")).await;
     }
 }
 
 async fn converse(
     connection: &Connection,
-    events: &UnboundedSender<Event>,
-    delay: &mut Duration,
+    inputs: &UnboundedSender<Input>,
+    on_connect: impl FnOnce(),
 ) -> Result<(), Status> {
     let (sender, messages) = mpsc::unbounded_channel::<v1::WorkerMessage>();
-    let _ = events.send(Event::Connecting(sender));
+    let _ = inputs.send(Input::Stream(sender));
     let mut orders = connection.work().connect(UnboundedReceiverStream::new(messages)).await?.into_inner();
     tracing::info!("connected");
-    *delay = FIRST_DELAY;
-    let _ = events.send(Event::Connected);
+    on_connect();
+    let _ = inputs.send(Event::Connected.into());
     while let Some(order) = orders.message().await? {
-        let _ = events.send(Event::Order(from_wire(order)?));
+        let _ = inputs.send(Event::Order(from_wire(order)?).into());
     }
     Ok(())
 }

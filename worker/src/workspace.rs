@@ -2,14 +2,15 @@
 
 use std::fs::{self, DirBuilder, File};
 use std::io;
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use jtfarm_model::JtregOptions;
+use jtfarm_bundle::remove_tree;
 use uuid::Uuid;
 
 use crate::WorkerError;
+use crate::plain_paths::{is_ours, plain_directory};
 
 /// Where a JVM would put its temporary files anyway. Its path is short enough for Unix sockets, and
 /// has no space to split `test.java.opts`.
@@ -19,7 +20,10 @@ const SYSTEM_TEMPORARY: &str = "/tmp";
 pub const FULL_DISK_BYTES: u64 = 64 << 20;
 
 pub struct Workspace {
+    /// Its path is plain, whatever the data directory is called.
     pub root: PathBuf,
+    /// Shared by this user's workers on the machine. `None` if another user has taken the name.
+    pub copy_locks: Option<PathBuf>,
     /// Stays with the directory, whatever the worker is called.
     pub identity: String,
     temporary: PathBuf,
@@ -44,14 +48,17 @@ impl Workspace {
             jtfarm_bundle::write_whole(&identity_file, Uuid::new_v4().to_string().as_bytes())?;
         }
 
+        let identity = String::from_utf8_lossy(&fs::read(identity_file)?).into_owned();
+        let root = plain_directory(&root)?;
+        let copy_locks =
+            PathBuf::from(format!("{SYSTEM_TEMPORARY}/jtfarm-copies-{}", rustix::process::getuid().as_raw()));
+        let _ = DirBuilder::new().mode(0o700).create(&copy_locks);
+
         // A process that was killed leaves both of these behind.
         let (runs, link) = (root.join("runs"), root.join("tmp"));
-        let is_ours = |path: &PathBuf| {
-            path.symlink_metadata().is_ok_and(|it| it.uid() == rustix::process::getuid().as_raw())
-        };
         link.read_link()
             .ok()
-            .filter(is_ours)
+            .filter(|path| is_ours(path))
             .into_iter()
             .chain([runs.clone()])
             .for_each(|path| remove_tree(&path));
@@ -65,7 +72,8 @@ impl Workspace {
             .keep();
         std::os::unix::fs::symlink(&temporary, link)?;
         Ok(Self {
-            identity: fs::read_to_string(identity_file)?,
+            identity,
+            copy_locks: Some(copy_locks).filter(|path| is_ours(path)),
             root,
             temporary,
             next: AtomicU64::new(0),
@@ -77,30 +85,12 @@ impl Workspace {
         self.root.join("bundles")
     }
 
-    /// Runs would fail for the directory's name, and that would be counted against their tests.
-    pub fn check_name(&self, options: &JtregOptions) -> Result<(), String> {
-        let root = self.root.to_string_lossy();
-        let is_recorded = options.recording.is_some();
-        let is_in_variable = is_recorded || options.values("-e").any(|list| list.contains(&*root));
-        let obstacles = [
-            (':', "a class path", true),
-            (',', "jtreg's -e", is_in_variable),
-            ('"', "JFR's options", is_recorded),
-        ];
-        match obstacles.into_iter().find(|&(character, _, matters)| matters && root.contains(character)) {
-            Some((character, user, _)) => {
-                Err(format!("{user} cannot take the `{character}` in {root}; use another --data-dir"))
-            }
-            None => Ok(()),
-        }
-    }
-
     pub fn sandbox(&self) -> io::Result<Sandbox> {
         // All names are as long, so that none is the start of another.
         let name = format!("{:07x}", self.next.fetch_add(1, Ordering::Relaxed) & 0xfff_ffff);
         let path = |parent: &Path| parent.join(&name).display().to_string();
         let sandbox = Sandbox { directory: path(&self.root.join("runs")), temporary: path(&self.temporary) };
-        fs::create_dir(&sandbox.directory)?;
+        fs::create_dir_all(&sandbox.directory)?;
         DirBuilder::new().recursive(true).mode(0o700).create(&sandbox.temporary)?;
         Ok(sandbox)
     }
@@ -130,20 +120,5 @@ impl Drop for Sandbox {
     fn drop(&mut self) {
         remove_tree(Path::new(&self.directory));
         remove_tree(Path::new(&self.temporary));
-    }
-}
-
-/// Also removes directories that a test has made read-only.
-pub fn remove_tree(path: &Path) {
-    fn unlock(directory: &Path) {
-        let _ = fs::set_permissions(directory, fs::Permissions::from_mode(0o700));
-        let entries = directory.read_dir().into_iter().flatten().flatten();
-        entries
-            .filter(|entry| entry.file_type().is_ok_and(|it| it.is_dir()))
-            .for_each(|entry| unlock(&entry.path()));
-    }
-    if fs::remove_dir_all(path).is_err_and(|error| error.kind() == io::ErrorKind::PermissionDenied) {
-        unlock(path);
-        let _ = fs::remove_dir_all(path);
     }
 }

@@ -9,7 +9,7 @@ use std::time::Duration;
 use jtfarm_model::*;
 use jtfarm_proto::v1::worker_message::Message;
 use jtfarm_proto::{Connection, Wire, from_wire, v1};
-use jtfarm_scheduler::Ledger;
+use jtfarm_worker_core::Ledger;
 use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
 use tokio::sync::mpsc;
@@ -129,6 +129,7 @@ impl Player {
         let send = |message| drop(sender.send(v1::WorkerMessage { message: Some(message) }));
         send(Message::Hello(v1::Hello {
             machine: self.machine.clone().into_wire(),
+            process: String::new(),
             identity: self.machine.name.clone(),
             restarted: !self.has_connected,
             heartbeat: self.ledger.heartbeat().into_wire(),

@@ -54,9 +54,13 @@ pub async fn execute(reference: &str, print: bool, stop: StopRule, common: &Comm
         }
         suite.stamp = stamps.1;
     } else {
-        let checkouts = Arc::new(Checkouts::open(&farm.data_dir.join("fetched"), CACHE_BYTES)?);
+        let checkouts = Arc::new(Checkouts::open(
+            &jtfarm_worker::plain_directory(&farm.data_dir.join("fetched"))?,
+            CACHE_BYTES,
+            0,
+        )?);
         let (local, bundles) = jtfarm_worker::with_local_paths(job, &checkouts);
-        jtfarm_worker::fetch_bundles(&farm.connection, &checkouts, &bundles)
+        jtfarm_worker::fetch_bundles(&farm.connection, &checkouts, &bundles, &bundles, &Default::default())
             .await
             .map_err(|error| crate::FarmFailed(error.to_string()))?;
         checkouts.trim(&bundles)?;

@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
 use jtfarm_model::*;
-use jtfarm_scheduler::{Control, Hello, Ledger, Policy, Scheduler, TICK};
+use jtfarm_scheduler::{Control, Hello, Policy, Scheduler, TICK};
+use jtfarm_worker_core::Ledger;
 use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
 

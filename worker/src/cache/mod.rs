@@ -7,24 +7,24 @@
 mod snapshot;
 
 use std::collections::{BTreeSet, HashMap};
-use std::fs::{self, File};
+use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::{Arc, Mutex, RwLock, Weak};
 use std::time::SystemTime;
 
-use jtfarm_bundle::write_whole;
-use jtfarm_jtreg::invocation::RunOptions;
+use jtfarm_bundle::{remove_tree, write_whole};
+use jtfarm_jtreg::capture::Capture;
+use jtfarm_jtreg::invocation::RecipeShape;
 use jtfarm_jtreg::recipe::{NotReplayable, Recipe};
-use jtfarm_jtreg::recording::Recording;
 use jtfarm_jtreg::status::Verdict;
 use jtfarm_model::{Digest, Job, Test};
+use jtfarm_worker_core::{Cached, CellMode, ClassesKey, Modes};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 pub use self::snapshot::{Snapshot, copy_tree, fingerprint};
 use self::snapshot::{Survey, seed};
-use crate::workspace::remove_tree;
 
 /// How many combinations are kept beyond those in use.
 const KEPT_COMBINATIONS: usize = 24;
@@ -35,22 +35,24 @@ pub struct Cache {
     root: PathBuf,
     /// `@requires` may come out differently on another kind of machine.
     machine_kind: String,
-    in_use: Mutex<HashMap<PathBuf, Weak<PathBuf>>>,
+    in_use: Mutex<HashMap<PathBuf, Weak<Directory>>>,
+}
+
+/// One combination's directory.
+struct Directory {
+    path: PathBuf,
+    /// Held while snapshots are added and old ones removed, and shared while they are copied for jtreg.
+    writing: RwLock<()>,
 }
 
 pub struct JobCache {
-    directory: Arc<PathBuf>,
+    directory: Arc<Directory>,
     options_key: String,
+    /// What has been read from the disk for replays, by test.
+    captured: Mutex<HashMap<(String, RecipeShape), Arc<Captured>>>,
 }
 
-/// What is known of how a cell can be run.
-#[derive(Clone)]
-pub enum Knowledge {
-    Replayable(Arc<Recorded>),
-    NotReplayable(NotReplayable),
-}
-
-pub struct Recorded {
+pub struct Captured {
     pub recipe: Recipe,
     pub classes: Snapshot,
 }
@@ -68,12 +70,16 @@ fn key(parts: &impl Serialize) -> String {
     Digest::of(&serde_json::to_vec(parts).expect("a key can be encoded")).to_string()[..24].to_owned()
 }
 
+/// `None` if the file is missing or damaged, and so what it held must be made again.
 fn read<T: DeserializeOwned>(path: &Path) -> Option<T> {
-    serde_json::from_slice(&fs::read(path).ok()?).ok()
+    let bytes = fs::read(path).ok()?;
+    let (hash, json) = bytes.split_first_chunk()?;
+    serde_json::from_slice(json).ok().filter(|_| Digest::of(json).0.as_bytes() == hash)
 }
 
 fn write(path: &Path, value: &impl Serialize) -> io::Result<()> {
-    write_whole(path, &serde_json::to_vec(value)?)
+    let json = serde_json::to_vec(value)?;
+    write_whole(path, &[Digest::of(&json).0.as_bytes(), &json[..]].concat())
 }
 
 impl Cache {
@@ -93,68 +99,130 @@ impl Cache {
 
         let mut in_use = self.in_use.lock().expect("no holder of the lock panics");
         in_use.retain(|_, directory| directory.strong_count() > 0);
-        let directory = in_use.get(&path).and_then(Weak::upgrade).unwrap_or_else(|| Arc::new(path.clone()));
+        let directory = in_use
+            .get(&path)
+            .and_then(Weak::upgrade)
+            .unwrap_or_else(|| Arc::new(Directory { path: path.clone(), writing: RwLock::default() }));
         in_use.insert(path.clone(), Arc::downgrade(&directory));
         fs::create_dir_all(&path)?;
-        File::open(&path)?.set_modified(SystemTime::now())?;
-        let mut others: Vec<PathBuf> = self.root.read_dir()?.flatten().map(|entry| entry.path()).collect();
-        others.retain(|other| !in_use.contains_key(other));
+        // This shows that the cache can be written, and marks the directory as just used.
+        tempfile::NamedTempFile::new_in(&path)?;
+        drop(in_use);
+        self.remove_unused(KEPT_COMBINATIONS);
+        let options_key = key(&(&job.options, &self.machine_kind));
+        Ok(JobCache { directory, options_key, captured: Mutex::default() })
+    }
+
+    /// Removes the combinations that no job uses, except the `kept` that were used last.
+    pub fn remove_unused(&self, kept: usize) {
+        let in_use = self.in_use.lock().expect("no holder of the lock panics");
+        let mut others: Vec<PathBuf> =
+            self.root.read_dir().into_iter().flatten().flatten().map(|it| it.path()).collect();
+        others.retain(|other| in_use.get(other).is_none_or(|directory| directory.strong_count() == 0));
         others.sort_by_cached_key(|other| {
             std::cmp::Reverse(other.metadata().and_then(|it| it.modified()).ok())
         });
-        others.iter().skip(KEPT_COMBINATIONS).for_each(|old| remove_tree(old));
-        Ok(JobCache { directory, options_key: key(&(&job.options, &self.machine_kind)) })
+        others.iter().skip(kept).for_each(|old| remove_tree(old));
     }
 }
 
 impl JobCache {
     /// The same for jobs that can use the same classes of this test.
-    pub fn test_directory(&self, test: &Test) -> PathBuf {
-        self.directory.join(key(&(&test.name, &test.stamp)))
+    fn test_directory(&self, test: &Test) -> PathBuf {
+        self.directory.path.join(key(&(&test.name, &test.stamp)))
     }
 
     /// A file with this text, which stays for as long as the recipes that may name it.
     pub fn keep_text(&self, text: &str) -> io::Result<PathBuf> {
-        let path = self.directory.join(format!("{}.txt", key(&text)));
+        let path = self.directory.path.join(format!("{}.txt", key(&text)));
         write_whole(&path, text.as_bytes()).map(|()| path)
     }
 
     fn compiled_file(&self, test: &Test) -> PathBuf {
-        self.test_directory(test).join("compiled.json")
+        self.test_directory(test).join("compiled")
     }
 
-    fn recipe_file(&self, test: &Test, without_run_options: bool) -> PathBuf {
-        self.test_directory(test).join(format!("{}-{without_run_options}.json", self.options_key))
+    fn recipe_file(&self, test: &Test, shape: RecipeShape) -> PathBuf {
+        self.test_directory(test).join(format!("{}-{shape:?}", self.options_key))
     }
 
-    pub fn is_compiled(&self, test: &Test) -> bool {
-        self.compiled_file(test).exists()
+    fn flags_file(&self) -> PathBuf {
+        self.directory.path.join(format!("{}-accepted", self.options_key))
     }
 
-    /// `without_run_options` is [`RunOptions::are_none`].
-    pub fn knowledge(&self, test: &Test, without_run_options: bool) -> Option<Knowledge> {
-        let recipe = match read(&self.recipe_file(test, without_run_options))? {
+    /// Whether the JVM has been seen to take the job's flags.
+    pub fn flags_are_accepted(&self) -> bool {
+        self.flags_file().exists()
+    }
+
+    pub fn note_flags_accepted(&self) -> io::Result<()> {
+        fs::write(self.flags_file(), "")
+    }
+
+    pub fn look_up(&self, test: &Test) -> Cached {
+        let classes = Digest::of(self.test_directory(test).as_os_str().as_encoded_bytes());
+        Cached {
+            modes: Modes {
+                with_run_options: self.mode(test, RecipeShape::WithRunOptions),
+                without_run_options: self.mode(test, RecipeShape::WithoutRunOptions),
+            },
+            classes: ClassesKey(u64::from_le_bytes(
+                *classes.0.as_bytes().first_chunk().expect("a hash is long"),
+            )),
+            is_compiled: self.compiled_file(test).exists(),
+        }
+    }
+
+    fn mode(&self, test: &Test, shape: RecipeShape) -> CellMode {
+        match self.read_captured(test, shape) {
+            None => CellMode::Capturing,
+            Some(Ok(_)) => CellMode::Replayable,
+            Some(Err(reason)) => CellMode::JtregOnly(reason),
+        }
+    }
+
+    fn read_captured(&self, test: &Test, shape: RecipeShape) -> Option<Result<Captured, NotReplayable>> {
+        let recipe = match read(&self.recipe_file(test, shape))? {
             Ok(recipe) => recipe,
-            Err(reason) => return Some(Knowledge::NotReplayable(reason)),
+            Err(reason) => return Some(Err(reason)),
         };
         match read(&self.compiled_file(test))? {
-            Compiled { writes_classes: true, .. } => {
-                Some(Knowledge::NotReplayable(NotReplayable::WritesClasses))
-            }
-            Compiled { classes: Some(classes), complete: true, .. } => {
-                Some(Knowledge::Replayable(Arc::new(Recorded { recipe, classes })))
-            }
+            Compiled { writes_classes: true, .. } => Some(Err(NotReplayable::WritesClasses)),
+            Compiled { classes: Some(classes), complete: true, .. } => Some(Ok(Captured { recipe, classes })),
             _ => None,
         }
     }
 
-    /// Forgets a test's classes, which are no longer as they were compiled.
-    pub fn discard_classes(&self, test: &Test, writes_classes: bool) {
-        if let Err(error) =
-            write(&self.compiled_file(test), &Compiled { writes_classes, ..Compiled::default() })
-        {
-            tracing::warn!(%error, test = test.name, "cannot update the cache");
+    /// What a replay needs. `None` if the test must be captured again.
+    pub fn captured(&self, test: &Test, shape: RecipeShape) -> Option<Arc<Captured>> {
+        let (key, memory) =
+            ((test.name.clone(), shape), || self.captured.lock().expect("no holder of the lock panics"));
+        if let Some(captured) = memory().get(&key) {
+            return Some(captured.clone());
         }
+        let captured = Arc::new(self.read_captured(test, shape)?.ok()?);
+        if !captured.classes.has_its_content() {
+            self.discard_classes(test, &captured.classes, false);
+            return None;
+        }
+        memory().insert(key, captured.clone());
+        Some(captured)
+    }
+
+    /// Removes classes that are no longer as they were compiled.
+    pub fn discard_classes(&self, test: &Test, classes: &Snapshot, writes_classes: bool) {
+        self.captured.lock().expect("no holder of the lock panics").retain(|(name, _), _| *name != test.name);
+        let known: Compiled = read(&self.compiled_file(test)).unwrap_or_default();
+        // Another job may have compiled the test anew, and then these were merely its old classes.
+        if known.classes.is_none_or(|current| current.directory == classes.directory) {
+            let writes_classes = writes_classes || known.writes_classes;
+            if let Err(error) =
+                write(&self.compiled_file(test), &Compiled { writes_classes, ..Compiled::default() })
+            {
+                tracing::warn!(%error, test = test.name, "cannot update the cache");
+            }
+        }
+        remove_tree(&classes.directory);
     }
 
     /// Warms a fresh work directory with what has been compiled for these tests.
@@ -164,21 +232,19 @@ impl JobCache {
         concurrency: u32,
         tests: impl Iterator<Item = &'a Test>,
     ) -> io::Result<()> {
-        let probe = self.directory.join(PROBE);
-        if probe.exists() {
-            copy_tree(&probe, &work.join(PROBE))?;
+        let _reading = self.directory.writing.read().expect("no holder of the lock panics");
+        if let Some(probe) = self.probe() {
+            copy_tree(&probe.directory, &work.join(PROBE))?;
         }
         let mut snapshots = Vec::new();
         for test in tests {
-            let Some(Compiled { classes: Some(classes), writes_classes, .. }) =
-                read(&self.compiled_file(test))
-            else {
+            let Some(Compiled { classes: Some(classes), .. }) = read(&self.compiled_file(test)) else {
                 continue;
             };
-            if classes.is_intact() {
+            if classes.is_intact() && classes.has_its_content() {
                 snapshots.push(classes)
             } else {
-                self.discard_classes(test, writes_classes)
+                self.discard_classes(test, &classes, false)
             }
         }
         let classes = work.join("classes");
@@ -188,17 +254,20 @@ impl JobCache {
     }
 
     /// Keeps what a finished jtreg run of one test shows. `ended` is when jtreg wrote its result.
-    pub fn learn(&self, recording: &Recording, concurrent: bool, ended: SystemTime) -> io::Result<Knowledge> {
-        let Recording { jtr, test, work, job, run_options } = *recording;
-        let without_run_options = RunOptions::are_none(&job.options, run_options.seed());
-        if let Some(known) = self.knowledge(test, without_run_options) {
-            return Ok(known);
+    pub fn capture(&self, capture: &Capture, concurrent: bool, ended: SystemTime) -> io::Result<CellMode> {
+        let Capture { jtr, test, work, job, run_options } = *capture;
+        let shape = RecipeShape::of(&job.options, run_options.seed());
+        match self.mode(test, shape) {
+            CellMode::Capturing => {}
+            known => return Ok(known),
         }
+        // Two runs that each kept a snapshot would leave one that nothing refers to.
+        let _writing = self.directory.writing.write().expect("no holder of the lock panics");
         self.keep_probe(Path::new(work))?;
-        let directories = recording.class_directories(concurrent);
+        let directories = capture.class_directories(concurrent);
         let recipe = match &directories {
-            Some(directories) => recording.recipe(&directories.base),
-            None => recording.java_actions().and(Err(NotReplayable::Incomplete)),
+            Some(directories) => capture.recipe(&directories.base),
+            None => capture.java_actions().and(Err(NotReplayable::Incomplete)),
         };
 
         let known: Compiled = read(&self.compiled_file(test)).unwrap_or_default();
@@ -213,22 +282,30 @@ impl JobCache {
             let writes_classes = known.writes_classes || survey.shows_writes;
             let classes = Some(survey.keep(&self.test_directory(test), writes_classes)?);
             write(&self.compiled_file(test), &Compiled { classes, complete, writes_classes })?;
+            // These were from a run that stopped early, so no replay uses them.
+            known.classes.iter().for_each(|old| remove_tree(&old.directory));
         }
         if recipe != Err(NotReplayable::Incomplete) {
-            write(&self.recipe_file(test, without_run_options), &recipe)?;
+            write(&self.recipe_file(test, shape), &recipe)?;
         }
-        Ok(self
-            .knowledge(test, without_run_options)
-            .unwrap_or(Knowledge::NotReplayable(NotReplayable::Incomplete)))
+        Ok(match self.mode(test, shape) {
+            CellMode::Capturing => CellMode::JtregOnly(NotReplayable::Incomplete),
+            mode => mode,
+        })
+    }
+
+    fn probe(&self) -> Option<Snapshot> {
+        read::<Snapshot>(&self.directory.path.join("probe")).filter(Snapshot::has_its_content)
     }
 
     fn keep_probe(&self, work: &Path) -> io::Result<()> {
-        let (compiled, kept) = (work.join(PROBE), self.directory.join(PROBE));
-        if compiled.exists() && !kept.exists() {
-            let partial = tempfile::tempdir_in(&*self.directory)?;
-            copy_tree(&compiled, partial.path())?;
-            // Another run may have been quicker.
-            let _ = fs::rename(partial.path(), kept);
+        let compiled = work.join(PROBE);
+        if compiled.exists() && self.probe().is_none() {
+            let copy = tempfile::Builder::new().prefix("probe-").tempdir_in(&self.directory.path)?;
+            copy_tree(&compiled, copy.path())?;
+            let damaged: Option<Snapshot> = read(&self.directory.path.join("probe"));
+            write(&self.directory.path.join("probe"), &Snapshot::of(copy.keep()))?;
+            damaged.iter().for_each(|old| remove_tree(&old.directory));
         }
         Ok(())
     }

@@ -8,7 +8,8 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use jtfarm_jtreg::recording::ClassDirectories;
+use jtfarm_jtreg::capture::ClassDirectories;
+use jtfarm_model::Digest;
 use serde::{Deserialize, Serialize};
 use walkdir::{DirEntry, WalkDir};
 
@@ -17,12 +18,31 @@ use walkdir::{DirEntry, WalkDir};
 pub struct Snapshot {
     pub directory: PathBuf,
     fingerprint: u64,
+    content: Digest,
 }
 
 impl Snapshot {
+    pub fn of(directory: PathBuf) -> Self {
+        Self { fingerprint: fingerprint(&directory), content: content(&directory), directory }
+    }
+
+    /// A power cut can change a file's bytes and leave its size and time.
+    pub fn has_its_content(&self) -> bool {
+        content(&self.directory) == self.content
+    }
+
     pub fn is_intact(&self) -> bool {
         fingerprint(&self.directory) == self.fingerprint
     }
+}
+
+fn content(directory: &Path) -> Digest {
+    let mut hashes = Vec::new();
+    for entry in WalkDir::new(directory).sort_by_file_name().into_iter().flatten() {
+        hashes.extend(entry.path().as_os_str().as_encoded_bytes());
+        hashes.extend(Digest::of(&fs::read(entry.path()).unwrap_or_default()).0.as_bytes());
+    }
+    Digest::of(&hashes)
 }
 
 /// Goes by sizes and times. A test that writes the same bytes again would slip past a content hash.
@@ -118,8 +138,7 @@ impl Survey {
                 if has_own { fs::hard_link(from, to)? } else { fs::copy(from, to).map(drop)? }
             }
         }
-        let directory = directory.keep();
-        Ok(Snapshot { fingerprint: fingerprint(&directory), directory })
+        Ok(Snapshot::of(directory.keep()))
     }
 }
 

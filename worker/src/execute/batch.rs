@@ -7,20 +7,22 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
+use jtfarm_jtreg::capture::Capture;
 use jtfarm_jtreg::invocation::{ANNOUNCEMENT_PREFIX, Announcement, Invocation, RunOptions};
 use jtfarm_jtreg::jtr::{Jtr, Section, result_stem, without_query};
-use jtfarm_jtreg::recording::Recording;
+use jtfarm_jtreg::rerun::{Rerun, jvm_options};
 use jtfarm_jtreg::selection::has_changed;
-use jtfarm_jtreg::status::{Status, Verdict};
-use jtfarm_model::{LeasedCell, NotRun, NotRunKind, Test, Way};
+use jtfarm_jtreg::status::Status;
+use jtfarm_model::{NotRun, NotRunKind, Test, Way};
 use jtfarm_triage::PROBE;
+use jtfarm_worker_core::{Attempt, CacheChange, Finished, Progress};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use super::console::{filtered, probe_failed, ran_to_its_end, refusal};
-use super::verdict::{Completed, judge};
-use super::{Attempt, Bench, Finished, Lesson, blocking};
-use crate::jobs::ReadyJob;
+use super::verdict::{Completed, LastJvm, judge};
+use super::{Executor, Task, Tell, broken, host_fault};
+use crate::context::blocking;
 use crate::keeper::{Command, Ended, Keeper, Reply, Request};
 use crate::workspace::{Sandbox, exclusive_lock_file};
 
@@ -35,33 +37,17 @@ const HANDLER_SECONDS: u64 = 300;
 const IDLE_THREAD: Duration = Duration::from_millis(300);
 const CONSOLE_LIMIT: usize = 200_000;
 
-pub struct Batch {
-    pub bench: Arc<Bench>,
-    pub ready: Arc<ReadyJob>,
-    pub cells: Vec<Arc<LeasedCell>>,
-    /// For each cell, whether recordings of a passing run are wanted.
-    pub samples: Vec<bool>,
-    pub seed: Option<i64>,
-    pub concurrency: u32,
-    pub cpus: Vec<usize>,
-}
+pub struct Batch(Arc<Task>);
 
-/// Runs are known by their index in the batch.
-pub enum Progress {
-    Started(usize),
-    Finished(usize, Finished),
-    /// It needs only this many slots from now on.
-    Narrowed(u32),
-}
-
-struct Stage {
+/// The directories and options of one jtreg process.
+struct WorkDirectory {
     sandbox: Sandbox,
     work: String,
     run_options: RunOptions,
 }
 
 struct Tracking<'a> {
-    tell: &'a (dyn Fn(Progress) + Sync),
+    tell: Tell<'a>,
     unstarted: BTreeSet<usize>,
     running: BTreeMap<usize, Instant>,
     last_word: Instant,
@@ -85,27 +71,25 @@ impl Tracking<'_> {
     }
 }
 
-impl Batch {
-    /// A run that has not been told of when this returns should be tried again.
-    pub async fn run(self, cancel: &CancellationToken, tell: impl Fn(Progress) + Sync) {
-        let unstarted = (0..self.cells.len()).collect();
+impl Executor for Batch {
+    async fn run(task: Arc<Task>, tell: Tell<'_>) {
+        let unstarted = (0..task.assignment.runs.len()).collect();
         let mut tracking = Tracking {
-            tell: &tell,
+            tell,
             unstarted,
             running: BTreeMap::new(),
             last_word: Instant::now(),
             has_begun: false,
         };
-        if let Err(error) = Arc::new(self).attempt(cancel, &mut tracking).await {
-            tracking
-                .blamed()
-                .into_iter()
-                .for_each(|index| tracking.finish(index, Attempt::broken(&error, Way::Jtreg)));
+        if let Err(error) = Arc::new(Self(task.clone())).attempt(&task.cancel, &mut tracking).await {
+            tracking.blamed().into_iter().for_each(|index| tracking.finish(index, broken(&task, &error)));
         }
     }
+}
 
+impl Batch {
     fn test(&self, index: usize) -> &Test {
-        &self.cells[index].test
+        &self.0.assignment.runs[index].cell.test
     }
 
     async fn attempt(
@@ -114,45 +98,45 @@ impl Batch {
         tracking: &mut Tracking<'_>,
     ) -> io::Result<()> {
         let batch = self.clone();
-        let (stage, changed) = blocking(move || batch.set_stage()).await?;
+        let (place, changed) = blocking(move || batch.make_work_directory()).await?;
         for index in changed {
             let detail = "the test has been edited since the campaign began; start a new one";
-            tracking.finish(index, Attempt::NotRun(NotRun::new(NotRunKind::InputsChanged, detail)));
+            tracking.finish(index, Attempt::not_run(NotRun::new(NotRunKind::InputsChanged, detail)));
         }
         if tracking.unstarted.is_empty() {
             return Ok(());
         }
-        let stage = Arc::new(stage);
-        let mut keeper = self.bench.keepers.take()?;
+        let place = Arc::new(place);
+        let mut keeper = self.0.context.keepers.take()?;
         let started = Instant::now();
         let run = async {
-            let ended = self.follow(&mut keeper, &stage, tracking).await?;
+            let ended = self.follow(&mut keeper, &place, tracking).await?;
             let jvm = if probe_failed(&ended) && !tracking.has_begun {
-                self.ask_jvm(&mut keeper, &stage).await?
+                self.ask_jvm(&mut keeper, &place).await?
             } else {
                 None
             };
             Ok::<_, io::Error>((ended, jvm))
         };
         let ended = cancel.run_until_cancelled(run).await;
-        self.bench.keepers.sweep(keeper).await;
+        self.0.context.keepers.sweep(keeper).await;
         let (open, blamed, has_begun) = (tracking.unstarted.clone(), tracking.blamed(), tracking.has_begun);
         let was_running = !tracking.running.is_empty();
         let conclude = move || match ended.transpose()? {
             None => Ok(Vec::new()),
             Some((ended, _)) if !was_running && ran_to_its_end(&ended) => {
-                Ok(open.into_iter().map(|it| (it, Attempt::NotRun(filtered(self.test(it))))).collect())
+                Ok(open.into_iter().map(|it| (it, Attempt::not_run(filtered(self.test(it))))).collect())
             }
-            Some((ended, jvm)) => match refusal(&ended).filter(|_| !has_begun) {
+            Some((ended, jvm)) => match refusal(&ended, &self.0.context).filter(|_| !has_begun) {
                 Some(reason) => {
-                    Ok(open.into_iter().map(|index| (index, Attempt::NotRun(reason.clone()))).collect())
+                    Ok(open.into_iter().map(|index| (index, Attempt::not_run(reason.clone()))).collect())
                 }
                 None => blamed
                     .into_iter()
                     .map(|index| {
                         Ok((
                             index,
-                            self.failure(&stage, index, &ended, jvm.as_ref(), has_begun, started.elapsed())?,
+                            self.failure(&place, index, &ended, jvm.as_ref(), has_begun, started.elapsed())?,
                         ))
                     })
                     .collect(),
@@ -164,49 +148,51 @@ impl Batch {
     }
 
     /// Also gives the tests that are no longer what was submitted.
-    fn set_stage(&self) -> io::Result<(Stage, Vec<usize>)> {
-        let sandbox = self.bench.workspace.sandbox()?;
+    fn make_work_directory(&self) -> io::Result<(WorkDirectory, Vec<usize>)> {
+        let sandbox = self.0.context.workspace.sandbox()?;
         let work = format!("{}/work", sandbox.directory);
         fs::create_dir(&work)?;
-        self.ready.cache.seed(
+        self.0.ready.cache.seed(
             Path::new(&work),
-            self.concurrency,
-            self.cells.iter().map(|cell| &cell.test),
+            self.0.assignment.slots,
+            self.0.assignment.runs.iter().map(|run| &run.cell.test),
         )?;
-        let run_options = RunOptions::new(&self.ready.job.options, Some(&sandbox.temporary), self.seed);
-        let changed = (0..self.cells.len())
-            .filter(|&index| has_changed(&self.ready.job.suite_root, self.test(index)))
+        let run_options =
+            RunOptions::new(&self.0.ready.job.options, Some(&sandbox.temporary), self.0.assignment.seed);
+        let changed = (0..self.0.assignment.runs.len())
+            .filter(|&index| has_changed(&self.0.ready.job.suite_root, self.test(index)))
             .collect();
-        Ok((Stage { sandbox, work, run_options }, changed))
+        Ok((WorkDirectory { sandbox, work, run_options }, changed))
     }
 
     async fn follow(
         self: &Arc<Self>,
         keeper: &mut Keeper,
-        stage: &Arc<Stage>,
+        place: &Arc<WorkDirectory>,
         tracking: &mut Tracking<'_>,
     ) -> io::Result<Ended> {
         let invocation = Invocation {
-            job: &self.ready.job,
-            run_options: &stage.run_options,
-            java: &self.ready.java,
-            work: &stage.work,
+            job: &self.0.ready.job,
+            run_options: &place.run_options,
+            java: &self.0.ready.java,
+            work: &place.work,
             lock: &exclusive_lock_file(),
-            concurrency: self.concurrency,
+            concurrency: self.0.assignment.slots,
             tests: tracking.unstarted.iter().map(|&index| self.test(index).name.as_str()).collect(),
         };
         let command = Command {
             words: invocation.words(),
-            environment: self.ready.job.options.environment.clone(),
-            directory: stage.sandbox.directory.clone(),
-            cpus: self.cpus.clone(),
+            environment: self.0.ready.job.options.environment.clone(),
+            directory: place.sandbox.directory.clone(),
+            cpus: Vec::new(),
             output_limit: CONSOLE_LIMIT,
             announce: Some(ANNOUNCEMENT_PREFIX.to_owned()),
         };
-        keeper.send(&Request::Run(command)).await?;
-        let indexes: HashMap<&str, usize> =
-            (0..self.cells.len()).map(|index| (without_query(&self.test(index).name), index)).collect();
-        let (mut slots, mut timed_out) = (self.concurrency, false);
+        keeper.send(&Request::Run(self.0.conditions.adjust(command))).await?;
+        let indexes: HashMap<&str, usize> = (0..self.0.assignment.runs.len())
+            .map(|index| (without_query(&self.test(index).name), index))
+            .collect();
+        let (mut slots, mut timed_out) = (self.0.assignment.slots, false);
         loop {
             let needed = (tracking.running.len() as u32).max(1);
             let idle_at =
@@ -222,7 +208,7 @@ impl Batch {
                 }
                 () = tokio::time::sleep_until(deadline.unwrap_or(idle_at)), if deadline.is_some() => {
                     timed_out = true;
-                    keeper.send(&Request::TimeOut { jstack: self.ready.jstack() }).await?;
+                    keeper.send(&Request::TimeOut { jstack: self.0.ready.jstack() }).await?;
                     continue;
                 }
             };
@@ -247,12 +233,9 @@ impl Batch {
                     if let Some(index) = index.filter(|index| {
                         tracking.running.contains_key(index) || tracking.unstarted.contains(index)
                     }) {
-                        let (batch, stage) = (self.clone(), stage.clone());
-                        let read = blocking(move || batch.read_result(&stage, index)).await;
-                        tracking.finish(
-                            index,
-                            read.unwrap_or_else(|error| Attempt::broken(&error, Way::Jtreg).into()),
-                        );
+                        let (batch, place) = (self.clone(), place.clone());
+                        let read = blocking(move || batch.read_result(&place, index)).await;
+                        tracking.finish(index, read.unwrap_or_else(|error| broken(&self.0, &error).into()));
                     }
                 }
                 None => {}
@@ -263,18 +246,18 @@ impl Batch {
 
     /// A JVM says on standard output why it cannot start, and jtreg drops that of its probe. So it is asked again.
     /// `None` unless it refuses again.
-    async fn ask_jvm(&self, keeper: &mut Keeper, stage: &Stage) -> io::Result<Option<Ended>> {
-        let job = &self.ready.job;
+    async fn ask_jvm(&self, keeper: &mut Keeper, place: &WorkDirectory) -> io::Result<Option<Ended>> {
+        let job = &self.0.ready.job;
         let java = [format!("{}/bin/java", job.build.jdk)].into_iter();
         let command = Command {
             words: java.chain(job.options.flags().cloned()).chain(["-version".to_owned()]).collect(),
             environment: job.options.environment.clone(),
-            directory: stage.sandbox.directory.clone(),
-            cpus: self.cpus.clone(),
+            directory: place.sandbox.directory.clone(),
+            cpus: Vec::new(),
             output_limit: CONSOLE_LIMIT,
             announce: None,
         };
-        keeper.send(&Request::Run(command)).await?;
+        keeper.send(&Request::Run(self.0.conditions.adjust(command))).await?;
         if let Ok(Ok(Reply::Ended(jvm @ Ended { code: 1, .. }))) =
             tokio::time::timeout(START_UP_GRACE, keeper.receive()).await
         {
@@ -285,14 +268,14 @@ impl Batch {
 
     /// When jtreg itself is taken to hang. There is no telling how long an exclusive test waits for its turn.
     fn deadline(&self, tracking: &Tracking) -> Option<Instant> {
-        let factor = f64::from(self.ready.job.options.timeout_factor.unwrap_or(1.0));
+        let factor = f64::from(self.0.ready.job.options.timeout_factor.unwrap_or(1.0));
         let after = |start: Instant, seconds: u32, grace| {
             start.checked_add(Duration::try_from_secs_f64(f64::from(seconds) * factor).ok()? + grace)
         };
         if tracking.running.is_empty() {
             return after(tracking.last_word, START_UP_SECONDS, START_UP_GRACE);
         }
-        let options = &self.ready.job.options;
+        let options = &self.0.ready.job.options;
         let handler = options
             .values("-timeoutHandlerTimeout")
             .find_map(|seconds| seconds.parse().ok())
@@ -312,45 +295,49 @@ impl Batch {
         tracking.running.iter().map(deadline).collect::<Option<Vec<_>>>()?.into_iter().max()
     }
 
-    fn read_result(&self, stage: &Stage, index: usize) -> io::Result<Finished> {
+    fn read_result(&self, place: &WorkDirectory, index: usize) -> io::Result<Finished> {
         let test = self.test(index);
-        let stem = format!("{}/{}", stage.work, result_stem(&test.name));
+        let stem = format!("{}/{}", place.work, result_stem(&test.name));
         let file = format!("{stem}.jtr");
         let text = String::from_utf8_lossy(&fs::read(&file)?).into_owned();
         let jtr = Jtr::parse(&text).map_err(io::Error::other)?;
-        let recording = Recording {
+        let capture = Capture {
             jtr: &jtr,
             test,
-            job: &self.ready.job,
-            work: &stage.work,
-            run_options: &stage.run_options,
+            job: &self.0.ready.job,
+            work: &place.work,
+            run_options: &place.run_options,
         };
-        let learnt =
-            self.ready.cache.learn(&recording, self.concurrency > 1, fs::metadata(&file)?.modified()?);
-        let lesson = learnt
+        let captured = self.0.ready.cache.capture(
+            &capture,
+            self.0.assignment.slots > 1,
+            fs::metadata(&file)?.modified()?,
+        );
+        let cache_change = captured
             .inspect_err(|error| tracing::warn!(%error, test = test.name, "cannot cache a test"))
             .ok()
-            .map(Lesson::Known);
+            .map(CacheChange::Mode);
 
         let millis = jtr.property("elapsed").split(' ').next().and_then(|millis| millis.parse().ok());
         let completed = Completed {
             jtr: &jtr,
             jtr_text: Some(&text),
             scratch: Path::new(&stem),
+            last_jvm: last_jvm(&jtr),
             way: Way::Jtreg,
             duration: Duration::from_millis(millis.unwrap_or(0)),
-            seed: stage.run_options.seed(),
-            is_sample: self.samples[index],
+            seed: place.run_options.seed(),
+            is_sample: self.0.assignment.runs[index].is_sample,
         };
-        let attempt = judge(&self.bench, &self.ready, &completed)?;
-        crate::workspace::remove_tree(Path::new(&stem));
-        Ok(Finished { attempt, lesson })
+        let attempt = judge(&self.0, &completed)?;
+        jtfarm_bundle::remove_tree(Path::new(&stem));
+        Ok(Finished { attempt, cache_change, isolation: None })
     }
 
     /// jtreg hung, died, or could not start a JVM with the job's flags.
     fn failure(
         &self,
-        stage: &Stage,
+        place: &WorkDirectory,
         index: usize,
         ended: &Ended,
         jvm: Option<&Ended>,
@@ -361,11 +348,11 @@ impl Batch {
             Some(_) => Status::timed_out("jtreg", duration.as_millis()),
             None if !has_begun && probe_failed(ended) => {
                 let code =
-                    ended.stdout.lines().find_map(|line| line.strip_prefix("exit code: ")).unwrap_or("1");
-                Status::new(Verdict::Failed, &format!("Unexpected exit from test [exit code: {code}]"))
+                    ended.stdout.lines().find_map(|line| line.strip_prefix("exit code: ")?.parse().ok());
+                Status::unexpected_exit(code.unwrap_or(1))
             }
             None => {
-                return Ok(Attempt::host_fault(
+                return Ok(host_fault(
                     &format!("jtreg ended early, with exit code {}", ended.code),
                     &ended.stderr,
                     Way::Jtreg,
@@ -386,19 +373,27 @@ impl Batch {
             sections: vec![section],
             status,
         };
-        let scratch = Path::new(&stage.work).join("scratch");
+        let scratch = Path::new(&place.work).join("scratch");
         judge(
-            &self.bench,
-            &self.ready,
+            &self.0,
             &Completed {
                 jtr: &jtr,
                 jtr_text: None,
                 scratch: &scratch,
+                last_jvm: None,
                 way: Way::Jtreg,
                 duration,
-                seed: stage.run_options.seed(),
-                is_sample: self.samples[index],
+                seed: place.run_options.seed(),
+                is_sample: self.0.assignment.runs[index].is_sample,
             },
         )
     }
+}
+
+/// As far as jtreg's result says: it gives an exit code only where it did not expect it.
+fn last_jvm(jtr: &Jtr) -> Option<LastJvm> {
+    let exit_code = jtr.status.unexpected_exit_code()?;
+    let command =
+        Rerun::parse(jtr.failed_section()?.stream("rerun")).map(|rerun| rerun.words).unwrap_or_default();
+    Some(LastJvm { exit_code, options: jvm_options(&command).to_vec() })
 }

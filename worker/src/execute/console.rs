@@ -1,8 +1,10 @@
 //! What the end of a jtreg process says about the tests that it gave no result for.
 
 use jtfarm_model::text::shorten;
-use jtfarm_model::{NotRun, NotRunKind, PROBE_FAILED, Test};
+use jtfarm_model::{NotRun, NotRunKind, PROBE_FAILED, Test, WorkerFault};
+use jtfarm_worker_core::Unusable;
 
+use crate::context::Context;
 use crate::keeper::Ended;
 
 /// A launcher that fails also exits with 1, so jtreg's closing line is needed too.
@@ -16,13 +18,13 @@ pub fn probe_failed(ended: &Ended) -> bool {
 }
 
 /// Why jtreg would not start on this job, where no JVM under test is to blame.
-pub fn refusal(ended: &Ended) -> Option<NotRun> {
+pub fn refusal(ended: &Ended, context: &Context) -> Option<Unusable> {
     let lines = || ended.stderr.lines().chain(ended.stdout.lines());
     // OpenJDK's probe makes a map of the `-X` flags.
     if let Some((_, key)) = lines().find_map(|line| line.split_once("Duplicate key vm.opt.x.")) {
         let flag = key.split(' ').next().unwrap_or(key);
         let detail = format!("the suite's probe fails when -{flag} is given twice");
-        return Some(NotRun::new(NotRunKind::InvalidFlags, shorten(&detail, 500)));
+        return Some(NotRun::new(NotRunKind::InvalidFlags, shorten(&detail, 500)).into());
     }
     let unusable = [
         "error while loading shared libraries",
@@ -30,14 +32,18 @@ pub fn refusal(ended: &Ended) -> Option<NotRun> {
         "Error: dl failure",
         "Error: could not open",
     ];
-    let cause = lines().find(|line| unusable.iter().any(|sign| line.contains(sign)));
-    if cause.is_none() && (ended.code > 128 || probe_failed(ended)) {
+    if let Some(cause) = lines().find(|line| unusable.iter().any(|sign| line.contains(sign))) {
+        return Some(WorkerFault::new(shorten(&format!("it cannot start Java: {cause}"), 500)).into());
+    }
+    if let Err(fault) = context.check_directories() {
+        return Some(fault.into());
+    }
+    if ended.code > 128 || probe_failed(ended) {
         return None;
     }
-    let cause = cause
-        .or_else(|| lines().find(|line| !line.trim().is_empty() && !line.starts_with("Directory \"")))
-        .unwrap_or_default();
-    Some(NotRun::new(NotRunKind::SetupFailed, shorten(&format!("jtreg stopped: {cause}"), 500)))
+    let cause = lines().find(|line| !line.trim().is_empty() && !line.starts_with("Directory \""));
+    let detail = format!("jtreg stopped: {}", cause.unwrap_or_default());
+    Some(NotRun::new(NotRunKind::SetupFailed, shorten(&detail, 500)).into())
 }
 
 /// Keywords and problem lists were applied when the campaign was planned, so these are what is left.

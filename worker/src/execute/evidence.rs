@@ -4,17 +4,21 @@ use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::Path;
 
+use jtfarm_jtreg::secrets::Secrets;
 use jtfarm_model::{Artifact, Digest, MAX_LARGE_BYTES};
 use jtfarm_triage::{CRASH_LOG_BYTES, is_crash_log};
 use tempfile::TempDir;
 use walkdir::WalkDir;
+
+use super::masking::hide_in_file;
 
 pub const MAX_FILES: usize = 200;
 /// For all of one run's files, other than recordings and cores.
 const MAX_ORDINARY_BYTES: u64 = 128 << 20;
 const MAX_CRASH_LOGS: usize = 16;
 
-pub struct Gathering {
+pub struct Gathering<'a> {
+    secrets: &'a Secrets,
     directory: TempDir,
     artifacts: Vec<Artifact>,
     /// What is left for ordinary files, recordings and cores.
@@ -27,9 +31,10 @@ pub fn read_crash_log(path: &Path) -> io::Result<String> {
     Ok(String::from_utf8_lossy(&bytes).into_owned())
 }
 
-impl Gathering {
-    pub fn new(staging: &Path) -> io::Result<Self> {
+impl<'a> Gathering<'a> {
+    pub fn new(staging: &Path, secrets: &'a Secrets) -> io::Result<Self> {
         Ok(Self {
+            secrets,
             directory: tempfile::tempdir_in(staging)?,
             artifacts: Vec::new(),
             room: [MAX_ORDINARY_BYTES, MAX_LARGE_BYTES, MAX_LARGE_BYTES],
@@ -80,8 +85,9 @@ impl Gathering {
     /// Takes a file that lies under `top`.
     pub fn add_file(&mut self, top: &Path, file: &Path) {
         let name = format!("scratch/{}", file.strip_prefix(top).unwrap_or(file).display());
+        let secrets = self.secrets;
         self.add(&name, file.metadata().map_or(0, |metadata| metadata.len()), |directory| {
-            take(file, directory)
+            hide_in_file(secrets, file).and_then(|()| take(file, directory))
         });
     }
 

@@ -1,108 +1,131 @@
-//! Running tests: under jtreg, many at a time, or one by replay.
+//! Executes a task's runs in one of the ways: many under one jtreg process, or one by replay.
 
-pub mod batch;
+mod batch;
 mod console;
 pub mod evidence;
+mod masking;
 pub mod recordings;
-pub mod replay;
-pub mod verdict;
+mod replay;
+mod verdict;
 
-use std::path::PathBuf;
-use std::sync::Arc;
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use jtfarm_bundle::Checkouts;
-use jtfarm_model::{Evidence, Execution, NotRun, Outcome, Way};
-use tempfile::TempDir;
+use jtfarm_jtreg::secrets::Secrets;
+use jtfarm_model::{Evidence, Execution, Outcome, Way};
+use jtfarm_worker_core::{Assignment, Attempt, Event, Finished, Progress, Unusable};
+use tokio_util::sync::CancellationToken;
 
-use crate::cache::{Cache, Knowledge};
-use crate::keeper::Keepers;
-use crate::workspace::Workspace;
+use crate::conditions::Guards;
+use crate::context::Context;
+use crate::copies::Copy;
+use crate::jobs::ReadyJob;
 
-/// What all runs on a worker share.
-pub struct Bench {
-    pub workspace: Workspace,
-    pub keepers: Keepers,
-    pub cache: Cache,
-    pub checkouts: Arc<Checkouts>,
-    /// Where evidence is gathered, on the spool's file system.
-    pub staging: PathBuf,
+/// An assignment, with all that is needed to execute it.
+pub struct Task {
+    pub context: Arc<Context>,
+    pub ready: Arc<ReadyJob>,
+    pub assignment: Assignment,
+    pub conditions: Arc<Guards>,
+    pub cancel: CancellationToken,
 }
 
-/// What came of trying one run.
-pub enum Attempt {
-    Ran(Box<Ran>),
-    NotRun(NotRun),
-    /// Nothing was learnt of the test, and the run should be tried again.
-    Again,
+/// Where an executor says how its runs are going.
+pub type Tell<'a> = &'a (dyn Fn(Progress) + Sync);
+
+/// One way of executing runs. Each ends in [`verdict::judge`], so that all ways count alike.
+trait Executor {
+    /// A run that has not been told of when this returns is tried again.
+    async fn run(task: Arc<Task>, tell: Tell<'_>);
 }
 
-pub struct Ran {
-    pub execution: Execution,
-    /// Its artifacts, each named by its digest.
-    pub files: Option<TempDir>,
-    /// The JVM refused the flags. If it does so again, this is no failure but an invalid cell.
-    pub rejection: Option<Rejection>,
-}
-
-pub struct Rejection {
-    pub cause: String,
-    /// It was jtreg's probe, so it holds for every test of the job.
-    pub of_job: bool,
-}
-
-/// A change to what is known of how a cell can be run.
-pub enum Lesson {
-    Known(Knowledge),
-    /// A replay left its classes as they were, so later ones can share them.
-    Harmless,
-    /// Its classes must be compiled again.
-    Forget,
-}
-
-/// A task's word on one of its runs.
-pub struct Finished {
-    pub attempt: Attempt,
-    pub lesson: Option<Lesson>,
-}
-
-impl From<Attempt> for Finished {
-    fn from(attempt: Attempt) -> Self {
-        Self { attempt, lesson: None }
-    }
-}
-
-impl Attempt {
-    pub fn host_fault(cause: &str, lines: &str, way: Way) -> Self {
-        let signature = jtfarm_triage::host_fault(cause, lines);
-        let evidence = Evidence {
-            status: cause.to_owned(),
-            signatures: vec![signature],
-            artifacts: Vec::new(),
-            load: crate::machine::load_average(),
+/// Does what every way of executing needs, around the executor of the task's way.
+pub async fn execute(task: Task, send: impl Fn(Event) + Sync) {
+    let task = Arc::new(task);
+    let Task { context, ready, assignment, cancel, .. } = &*task;
+    let (runs, locks) = (&assignment.runs, context.workspace.copy_locks.as_deref());
+    // Exclusive tests take turns by another lock, so their tasks may overlap although their runs do not.
+    let locks_for = |index: usize| locks.filter(|_| !runs[index].cell.test.exclusive);
+    let copies = Mutex::new(HashMap::new());
+    let running_copies = || copies.lock().expect("no holder of the lock panics");
+    if let ([run], Some(locks)) = (&runs[..], locks_for(0)) {
+        let Some(copy) =
+            cancel.run_until_cancelled(Copy::start(locks, &run.cell.test, run.is_only_copy)).await
+        else {
+            return;
         };
-        let (outcome, evidence) = (Outcome::HostFault, Some(Box::new(evidence)));
-        let execution =
-            Execution { outcome, way, duration: Duration::ZERO, seed: None, not_replayable: None, evidence };
-        Self::Ran(Box::new(Ran { execution, files: None, rejection: None }))
+        running_copies().extend(copy.map(|copy| (0, copy)));
     }
-
-    /// The worker's own means failed, so nothing can be said of the test.
-    pub fn broken(error: &std::io::Error, way: Way) -> Self {
-        // Its whole job is being ended, which says nothing of the host either.
-        if error.kind() == std::io::ErrorKind::Interrupted {
-            return Self::Again;
+    let tell = |mut progress: Progress| {
+        match &mut progress {
+            Progress::Started(index) if runs.len() > 1 => {
+                let copy =
+                    locks_for(*index).and_then(|it| Copy::has_started(it, &runs[*index].cell.test).ok());
+                running_copies().extend(copy.map(|copy| (*index, copy)));
+            }
+            Progress::Finished(index, finished) => {
+                let copy = running_copies().remove(index);
+                if let Attempt::Ran(ran) = &mut finished.attempt {
+                    ran.was_beside_copy = copy.is_some_and(|copy| copy.has_met_another());
+                }
+                hide_secrets(&ready.secrets, &mut finished.attempt);
+                // The worker is about to pause, and nothing that ends on a full disk can be trusted.
+                if context.workspace.is_full() {
+                    *finished = Finished { isolation: finished.isolation, ..Attempt::Again.into() };
+                }
+                let changed = ready.bundles.iter().filter(|&&bundle| context.checkouts.has_changed(bundle));
+                changed.for_each(|&bundle| send(Event::BundleChanged(bundle)));
+            }
+            _ => {}
         }
-        Self::host_fault(&format!("the worker cannot run the test: {error}"), "", way)
+        send(Event::Progress(assignment.id, progress));
+    };
+    match assignment.way {
+        Way::Jtreg => batch::Batch::run(task.clone(), &tell).await,
+        Way::Replay => replay::Replay::run(task.clone(), &tell).await,
     }
 }
 
-/// Runs file work off the threads that keep heartbeats going.
-pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
-    match tokio::task::spawn_blocking(work).await {
-        Ok(value) => value,
-        Err(error) if error.is_panic() => std::panic::resume_unwind(error.into_panic()),
-        // The runtime is shutting down, and will drop this task too.
-        Err(_) => std::future::pending().await,
+/// Covers what was made of a console or an error. A run's own output has been dealt with by its judge.
+fn hide_secrets(secrets: &Secrets, attempt: &mut Attempt) {
+    match attempt {
+        Attempt::Ran(ran) => {
+            let Some(Evidence { status, signatures, artifacts, .. }) = ran.execution.evidence.as_deref_mut()
+            else {
+                return;
+            };
+            let of_signatures = signatures.iter_mut().flat_map(|it| [&mut it.title, &mut it.lines]);
+            let names = artifacts.iter_mut().map(|artifact| &mut artifact.name);
+            of_signatures.chain(names).chain([status]).for_each(|text| secrets.hide(text));
+        }
+        Attempt::NotRun(Unusable::Refused(reason)) => secrets.hide(&mut reason.detail),
+        Attempt::NotRun(Unusable::Fault(fault)) => secrets.hide(&mut fault.detail),
+        Attempt::Again => {}
+    }
+}
+
+pub fn host_fault(cause: &str, lines: &str, way: Way) -> Attempt {
+    let evidence = Evidence {
+        status: cause.to_owned(),
+        signatures: vec![jtfarm_triage::host_fault(cause, lines)],
+        artifacts: Vec::new(),
+        load: crate::machine::load_average(),
+    };
+    let (outcome, evidence) = (Outcome::HostFault, Some(Box::new(evidence)));
+    let execution =
+        Execution { outcome, way, duration: Duration::ZERO, seed: None, not_replayable: None, evidence };
+    Attempt::Ran(Box::new(execution.into()))
+}
+
+/// The worker's own means failed, so nothing can be said of the test.
+fn broken(task: &Task, error: &std::io::Error) -> Attempt {
+    // Its whole job is being ended, which says nothing of the host either.
+    if error.kind() == std::io::ErrorKind::Interrupted {
+        return Attempt::Again;
+    }
+    match task.context.check_directories() {
+        Err(fault) => Attempt::not_run(fault),
+        Ok(()) => host_fault(&format!("the worker cannot run the test: {error}"), "", task.assignment.way),
     }
 }

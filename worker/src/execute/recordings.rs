@@ -25,14 +25,11 @@ pub const PRIVATE_EVENTS_OFF: &str = r#"<configuration version="2.0">
 ///
 /// The file reaches the JVMs through `JDK_JAVA_OPTIONS`. As flags of jtreg's, these options would also
 /// reach its probe, and tests that require `vm.flagless` would silently not be selected.
-pub fn launcher_options(settings: &str, overrides: &Path, jdk: &Path) -> String {
+pub fn launcher_options(settings: &str, overrides: &Path, feature: Option<u32>) -> String {
     let settings = format!(r#"settings="{settings}",settings="{}""#, overrides.display());
     let settings = settings.replace('\\', "\\\\").replace('"', "\\\"");
     // Before 17 the JVM refuses this tag; from then on it would add lines to what tests read.
-    // Some builds do not say their version, but 17 is also the first without `rmid`.
-    let version = jtfarm_jtreg::install::feature_version(jdk);
-    let knows_tag = version.map_or_else(|| !jdk.join("bin/rmid").exists(), |version| version >= 17);
-    let quiet = if knows_tag { "-Xlog:jfr+startup=off\n" } else { "" };
+    let quiet = if feature.is_none_or(|feature| feature >= 17) { "-Xlog:jfr+startup=off\n" } else { "" };
     format!(
         "\"-XX:StartFlightRecording=dumponexit=true,{settings}\"\n-XX:FlightRecorderOptions=repository={REPOSITORY}\n{quiet}"
     )
@@ -114,21 +111,6 @@ fn salvage(scratch: &Path) -> io::Result<()> {
             fs::remove_file(path)?;
         }
     }
-    crate::workspace::remove_tree(&repository);
+    jtfarm_bundle::remove_tree(&repository);
     Ok(())
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn an_old_jdk_is_not_given_the_log_tag_even_without_a_release_file() {
-        let jdk = tempfile::tempdir().unwrap();
-        let has_tag = || launcher_options("default", Path::new("/off"), jdk.path()).contains("jfr+startup");
-        assert!(has_tag());
-        fs::create_dir(jdk.path().join("bin")).unwrap();
-        fs::write(jdk.path().join("bin/rmid"), "").unwrap();
-        assert!(!has_tag());
-    }
 }

@@ -1,4 +1,4 @@
-//! Runs a recorded test again without jtreg: the same commands, each in a fresh JVM.
+//! Runs a captured test again without jtreg: the same commands, each in a fresh JVM.
 
 use std::collections::HashMap;
 use std::fs::{self, File};
@@ -7,18 +7,20 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use jtfarm_jtreg::invocation::RunOptions;
+use jtfarm_jtreg::invocation::{RecipeShape, RunOptions};
 use jtfarm_jtreg::jtr::{Jtr, Section};
 use jtfarm_jtreg::recipe::{NotReplayable, Places, Step};
+use jtfarm_jtreg::rerun::jvm_options;
 use jtfarm_jtreg::status::{JavaExit, Status, Verdict};
-use jtfarm_model::{LeasedCell, Way};
+use jtfarm_model::Way;
+use jtfarm_worker_core::{AssignedRun, Attempt, CacheChange, CellMode, Finished, Progress};
 use rustix::fs::FlockOperation;
 use tokio_util::sync::CancellationToken;
 
-use super::verdict::{Completed, judge};
-use super::{Attempt, Bench, Finished, Lesson, blocking};
-use crate::cache::{Knowledge, Recorded, copy_tree, fingerprint};
-use crate::jobs::ReadyJob;
+use super::verdict::{Completed, LastJvm, judge};
+use super::{Executor, Task, Tell, broken};
+use crate::cache::{Captured, copy_tree, fingerprint};
+use crate::context::blocking;
 use crate::keeper::{Command, Ended, Keeper, Reply, Request};
 use crate::workspace::{Sandbox, exclusive_lock_file};
 
@@ -26,19 +28,11 @@ use crate::workspace::{Sandbox, exclusive_lock_file};
 const OUTPUT_LIMIT: usize = 100_000;
 const MAX_OUTPUT_LIMIT: usize = 16 << 20;
 
-pub struct Replay {
-    pub bench: Arc<Bench>,
-    pub ready: Arc<ReadyJob>,
-    pub cell: Arc<LeasedCell>,
-    pub recorded: Arc<Recorded>,
-    pub seed: Option<i64>,
-    /// The test has not yet been seen to leave its classes alone, so it gets a copy.
-    pub own_classes: bool,
-    pub is_sample: bool,
-    pub cpus: Vec<usize>,
-}
+pub struct Replay(Arc<Task>);
 
-struct Stage {
+/// The directories and options of one replay.
+struct WorkDirectory {
+    captured: Arc<Captured>,
     sandbox: Sandbox,
     scratch: String,
     classes: PathBuf,
@@ -47,47 +41,63 @@ struct Stage {
     run_options: RunOptions,
 }
 
+struct Played {
+    jtr: Jtr,
+    duration: Duration,
+    last_jvm: Option<LastJvm>,
+}
+
+impl Executor for Replay {
+    async fn run(task: Arc<Task>, tell: Tell<'_>) {
+        let finished = Arc::new(Self(task.clone())).attempt(&task.cancel).await;
+        tell(Progress::Finished(0, finished.unwrap_or_else(|error| broken(&task, &error).into())));
+    }
+}
+
 impl Replay {
-    pub async fn run(self, cancel: &CancellationToken) -> Finished {
-        Arc::new(self)
-            .attempt(cancel)
-            .await
-            .unwrap_or_else(|error| Attempt::broken(&error, Way::Replay).into())
+    fn assigned(&self) -> &AssignedRun {
+        &self.0.assignment.runs[0]
     }
 
     async fn attempt(self: Arc<Self>, cancel: &CancellationToken) -> io::Result<Finished> {
         let replay = self.clone();
-        let Some(stage) = blocking(move || replay.set_stage()).await? else {
-            return Ok(Finished { attempt: Attempt::Again, lesson: Some(Lesson::Forget) });
+        let Some(place) = blocking(move || replay.make_work_directory()).await? else {
+            return Ok(Finished { cache_change: Some(CacheChange::ClassesLost), ..Attempt::Again.into() });
         };
-        let mut keeper = self.bench.keepers.take()?;
-        let played = cancel.run_until_cancelled(self.play(&mut keeper, &stage)).await;
-        self.bench.keepers.sweep(keeper).await;
+        let mut keeper = self.0.context.keepers.take()?;
+        let played = cancel.run_until_cancelled(self.play(&mut keeper, &place)).await;
+        self.0.context.keepers.sweep(keeper).await;
         blocking(move || match played {
-            Some(played) => played.and_then(|(jtr, duration)| self.conclude(&stage, &jtr, duration)),
+            Some(played) => played.and_then(|played| self.conclude(&place, played)),
             None => Ok(Attempt::Again.into()),
         })
         .await
     }
 
     /// `None` if the cached classes have been changed.
-    fn set_stage(&self) -> io::Result<Option<Stage>> {
-        let sandbox = self.bench.workspace.sandbox()?;
+    fn make_work_directory(&self) -> io::Result<Option<WorkDirectory>> {
+        let Task { ready, assignment, .. } = &*self.0;
+        let (test, shape) =
+            (&self.assigned().cell.test, RecipeShape::of(&ready.job.options, assignment.seed));
+        let Some(captured) = ready.cache.captured(test, shape) else { return Ok(None) };
+        let sandbox = self.0.context.workspace.sandbox()?;
         let scratch = format!("{}/scratch", sandbox.directory);
         fs::create_dir(&scratch)?;
-        let mut classes = self.recorded.classes.directory.clone();
-        if self.own_classes {
-            if !self.recorded.classes.is_intact() {
-                self.ready.cache.discard_classes(&self.cell.test, false);
+        let mut classes = captured.classes.directory.clone();
+        if self.assigned().needs_own_classes {
+            if !captured.classes.is_intact() {
+                ready.cache.discard_classes(test, &captured.classes, false);
                 return Ok(None);
             }
             let copy = Path::new(&sandbox.directory).join("classes");
             copy_tree(&classes, &copy)?;
             classes = copy;
         }
-        let run_options = RunOptions::new(&self.ready.job.options, Some(&sandbox.temporary), self.seed);
-        Ok(Some(Stage {
-            fingerprint: self.own_classes.then(|| fingerprint(&classes)),
+        let run_options =
+            RunOptions::new(&self.0.ready.job.options, Some(&sandbox.temporary), self.0.assignment.seed);
+        Ok(Some(WorkDirectory {
+            fingerprint: self.assigned().needs_own_classes.then(|| fingerprint(&classes)),
+            captured,
             sandbox,
             scratch,
             classes,
@@ -95,21 +105,21 @@ impl Replay {
         }))
     }
 
-    async fn play(&self, keeper: &mut Keeper, stage: &Stage) -> io::Result<(Jtr, Duration)> {
-        let recipe = &self.recorded.recipe;
+    async fn play(&self, keeper: &mut Keeper, place: &WorkDirectory) -> io::Result<Played> {
+        let recipe = &place.captured.recipe;
         let _exclusive = if recipe.exclusive { Some(self.wait_for_exclusive_access().await?) } else { None };
         let started = Instant::now();
-        let mut sections = Vec::new();
+        let (mut sections, mut last_jvm) = (Vec::new(), None);
         let mut status = Status::new(Verdict::Error, "the recipe has no actions");
         for (index, step) in recipe.steps.iter().enumerate() {
             let step = step.fill(&Places {
-                classes: &stage.classes.to_string_lossy(),
-                scratch: &stage.scratch,
-                argument_file: &format!("{}/{}.{index}.jta", stage.sandbox.directory, step.action),
-                run_options: &stage.run_options,
+                classes: &place.classes.to_string_lossy(),
+                scratch: &place.scratch,
+                argument_file: &format!("{}/{}.{index}.jta", place.sandbox.directory, step.action),
+                run_options: &place.run_options,
             });
             step.files.iter().try_for_each(|(path, text)| fs::write(path, text))?;
-            let ended = self.execute(keeper, &step, &stage.scratch).await?;
+            let ended = self.execute(keeper, &step, &place.scratch).await?;
             status = match step.timeout.filter(|_| ended.thread_dumps.is_some()) {
                 Some(limit) => Status::timed_out(&step.words[0], limit.as_millis()),
                 None => Status::of_java_exit(&JavaExit {
@@ -119,27 +129,28 @@ impl Replay {
                     code_must_agree: recipe.exit_code_must_agree,
                 }),
             };
-            sections.push(section(&step, ended, &status, &stage.scratch));
+            last_jvm = Some(LastJvm { exit_code: ended.code, options: jvm_options(&step.words).to_vec() });
+            sections.push(section(&step, ended, &status, &place.scratch));
             if status.verdict != Verdict::Passed {
                 break;
             }
         }
         let properties = [
-            ("test", self.cell.test.name.clone()),
-            ("testJDK", self.ready.job.build.jdk.clone()),
+            ("test", self.assigned().cell.test.name.clone()),
+            ("testJDK", self.0.ready.job.build.jdk.clone()),
             ("jtregVersion", recipe.jtreg_version.clone()),
             ("execStatus", status.to_string()),
             ("replayedBy", format!("jtfarm {}", env!("CARGO_PKG_VERSION"))),
         ];
         let properties: HashMap<String, String> =
             properties.into_iter().map(|(name, value)| (name.to_owned(), value)).collect();
-        Ok((Jtr { properties, sections, status }, started.elapsed()))
+        Ok(Played { jtr: Jtr { properties, sections, status }, duration: started.elapsed(), last_jvm })
     }
 
     /// The same lock as jtreg's `-lock`.
     async fn wait_for_exclusive_access(&self) -> io::Result<File> {
         let path =
-            self.ready.job.options.values("-lock").next().map_or_else(exclusive_lock_file, str::to_owned);
+            self.0.ready.job.options.values("-lock").next().map_or_else(exclusive_lock_file, str::to_owned);
         let file = File::options().create(true).append(true).open(path)?;
         loop {
             match rustix::fs::fcntl_lock(&file, FlockOperation::NonBlockingLockExclusive) {
@@ -153,23 +164,23 @@ impl Replay {
     }
 
     async fn execute(&self, keeper: &mut Keeper, step: &Step, scratch: &str) -> io::Result<Ended> {
-        let mut launcher = self.ready.job.options.launcher_options.iter().rev();
+        let mut launcher = self.0.ready.job.options.launcher_options.iter().rev();
         let limit =
             launcher.find_map(|option| option.strip_prefix("-Djavatest.maxOutputSize=")?.parse().ok());
         let command = Command {
             words: step.words.clone(),
             environment: step.environment.clone(),
             directory: scratch.to_owned(),
-            cpus: self.cpus.clone(),
+            cpus: Vec::new(),
             output_limit: limit.unwrap_or(OUTPUT_LIMIT).min(MAX_OUTPUT_LIMIT),
             announce: None,
         };
-        keeper.send(&Request::Run(command)).await?;
+        keeper.send(&Request::Run(self.0.conditions.adjust(command))).await?;
         let reply = match tokio::time::timeout(step.timeout.unwrap_or(Duration::MAX), keeper.receive()).await
         {
             Ok(reply) => reply?,
             Err(_) => {
-                keeper.send(&Request::TimeOut { jstack: self.ready.jstack() }).await?;
+                keeper.send(&Request::TimeOut { jstack: self.0.ready.jstack() }).await?;
                 keeper.receive().await?
             }
         };
@@ -180,36 +191,44 @@ impl Replay {
         }
     }
 
-    fn conclude(&self, stage: &Stage, jtr: &Jtr, duration: Duration) -> io::Result<Finished> {
-        let wrote_classes = match stage.fingerprint {
-            Some(before) => fingerprint(&stage.classes) != before,
-            None => !self.recorded.classes.is_intact(),
+    fn conclude(&self, place: &WorkDirectory, played: Played) -> io::Result<Finished> {
+        let Played { ref jtr, duration, last_jvm } = played;
+        let wrote_classes = match place.fingerprint {
+            Some(before) => fingerprint(&place.classes) != before,
+            None => !place.captured.classes.is_intact(),
         };
-        let for_jtreg = |reason| Some(Lesson::Known(Knowledge::NotReplayable(reason)));
-        let lesson = if wrote_classes {
-            self.ready.cache.discard_classes(&self.cell.test, true);
+        // Classes that are gone were removed from the cache, which says nothing of this test.
+        if wrote_classes && !place.classes.exists() {
+            self.0.ready.cache.discard_classes(&self.assigned().cell.test, &place.captured.classes, false);
+            return Ok(Finished { cache_change: Some(CacheChange::ClassesLost), ..Attempt::Again.into() });
+        }
+        let for_jtreg = |reason| Some(CacheChange::Mode(CellMode::JtregOnly(reason)));
+        let cache_change = if wrote_classes {
+            self.0.ready.cache.discard_classes(&self.assigned().cell.test, &place.captured.classes, true);
             for_jtreg(NotReplayable::WritesClasses)
-        } else if jtr.status.is_timeout() && self.ready.job.options.values("-timeoutHandler").next().is_some()
+        } else if jtr.status.is_timeout()
+            && self.0.ready.job.options.values("-timeoutHandler").next().is_some()
         {
             for_jtreg(NotReplayable::Option("-timeoutHandler".to_owned()))
         } else {
-            self.own_classes.then_some(Lesson::Harmless)
+            self.assigned().needs_own_classes.then_some(CacheChange::ClassesUntouched)
         };
         // Shared classes that changed under a run may have decided its verdict.
-        if wrote_classes && !self.own_classes {
-            return Ok(Finished { attempt: Attempt::Again, lesson });
+        if wrote_classes && !self.assigned().needs_own_classes {
+            return Ok(Finished { cache_change, ..Attempt::Again.into() });
         }
-        let (scratch, seed) = (Path::new(&stage.scratch), stage.run_options.seed());
+        let (scratch, seed) = (Path::new(&place.scratch), place.run_options.seed());
         let completed = Completed {
             jtr,
             jtr_text: None,
             scratch,
+            last_jvm,
             way: Way::Replay,
             duration,
             seed,
-            is_sample: self.is_sample,
+            is_sample: self.assigned().is_sample,
         };
-        Ok(Finished { attempt: judge(&self.bench, &self.ready, &completed)?, lesson })
+        Ok(Finished { attempt: judge(&self.0, &completed)?, cache_change, isolation: None })
     }
 }
 

@@ -7,20 +7,23 @@ use std::time::Duration;
 
 use itertools::Itertools;
 use jtfarm_jtreg::jtr::Jtr;
-use jtfarm_jtreg::rejection::{Speaker, rejection};
-use jtfarm_jtreg::reproduction::named_variables;
-use jtfarm_jtreg::rerun::mask_variables;
+use jtfarm_jtreg::rejection::collector_conflict;
+use jtfarm_jtreg::secrets::Secrets;
 use jtfarm_jtreg::status::Verdict;
 use jtfarm_model::text::shorten;
 use jtfarm_model::{Evidence, Execution, NotRun, NotRunKind, Outcome, Signature, Way};
-use jtfarm_triage::{PROBE, diagnose_result};
+use jtfarm_triage::diagnose_result;
+use jtfarm_worker_core::{Attempt, Ran};
 
+use super::Task;
 use super::evidence::{Gathering, MAX_FILES};
 use super::recordings::{self, Found};
-use super::{Attempt, Bench, Ran, Rejection};
-use crate::jobs::ReadyJob;
+use crate::context::Context;
 use crate::machine;
+use crate::spool::staged;
 
+/// The exit code of a `java` that could not create its JVM.
+const LAUNCHER_FAILED: i32 = 1;
 const STATUS_CHARACTERS: usize = 1000;
 
 pub struct Completed<'a> {
@@ -29,6 +32,7 @@ pub struct Completed<'a> {
     pub jtr_text: Option<&'a str>,
     /// Where the run left its files.
     pub scratch: &'a Path,
+    pub last_jvm: Option<LastJvm>,
     pub way: Way,
     pub duration: Duration,
     pub seed: Option<i64>,
@@ -36,20 +40,24 @@ pub struct Completed<'a> {
     pub is_sample: bool,
 }
 
-pub fn judge(bench: &Bench, ready: &ReadyJob, completed: &Completed) -> io::Result<Attempt> {
+/// The JVM of the action with which a run ended.
+pub struct LastJvm {
+    pub exit_code: i32,
+    /// Empty if they are not known.
+    pub options: Vec<String>,
+}
+
+pub fn judge(task: &Task, completed: &Completed) -> io::Result<Attempt> {
+    let Task { context, ready, .. } = task;
     let Completed { jtr, way, duration, seed, .. } = *completed;
-    let mut ran = Ran {
-        execution: Execution {
-            outcome: Outcome::Passed,
-            way,
-            duration,
-            seed,
-            not_replayable: None,
-            evidence: None,
-        },
-        files: None,
-        rejection: None,
-    };
+    let mut ran = Ran::from(Execution {
+        outcome: Outcome::Passed,
+        way,
+        duration,
+        seed,
+        not_replayable: None,
+        evidence: None,
+    });
     let has_passed = jtr.status.verdict == Verdict::Passed;
     let recordings =
         recordings::examine(completed.scratch, ready.job.options.recording.is_some(), has_passed);
@@ -61,77 +69,96 @@ pub fn judge(bench: &Bench, ready: &ReadyJob, completed: &Completed) -> io::Resu
         }
         let is_kept = |found: &&Found| !found.findings.is_empty() || found.is_ours && completed.is_sample;
         if recordings.iter().any(|found| is_kept(&found)) {
-            let mut gathering = Gathering::new(&bench.staging)?;
+            let mut gathering = Gathering::new(&context.staging, &ready.secrets)?;
             recordings
                 .iter()
                 .filter(is_kept)
                 .take(MAX_FILES)
                 .for_each(|found| gathering.add_file(completed.scratch, &found.path));
-            ran.keep(jtr, findings.collect(), gathering);
+            keep(&mut ran, jtr, findings.collect(), gathering);
         }
         return Ok(Attempt::Ran(Box::new(ran)));
     }
     if jtr.status.is_ignored() {
-        return Ok(Attempt::NotRun(NotRun::new(
+        return Ok(Attempt::not_run(NotRun::new(
             NotRunKind::Ignored,
             shorten(&jtr.status.reason, STATUS_CHARACTERS),
         )));
     }
     // A JDK that is being rebuilt fails in ways that say nothing of either version.
     if let Err(changed) = ready.check_jdk() {
-        return Ok(Attempt::NotRun(changed));
+        return Ok(Attempt::not_run(changed));
     }
 
     let output = jtr
         .failed_section()
         .map(|section| format!("{}{}", section.stdout(), section.stream("System.err")))
         .unwrap_or_default();
-    let host_fault = host_fault(bench, &format!("{}\n{output}", jtr.status));
-    let mut gathering = Gathering::new(&bench.staging)?;
+    let host_fault = host_fault(context, &format!("{}\n{output}", jtr.status));
+    let unstarted = completed.last_jvm.as_ref().filter(|jvm| jvm.exit_code == LAUNCHER_FAILED);
+    if let Some(conflict) = unstarted.and_then(|jvm| conflict_with_test(task, jvm, completed.scratch)) {
+        return Ok(Attempt::not_run(conflict));
+    }
+
+    let mut gathering = Gathering::new(&context.staging, &ready.secrets)?;
     let name = jtfarm_jtreg::jtr::result_stem(jtr.property("test"));
-    let text = completed.jtr_text.map_or_else(|| jtr.to_string(), str::to_owned);
     // Any viewer can read this file.
-    let text = mask_variables(text, &named_variables(&ready.job.options));
+    let hidden = ready.secrets.hidden_in(jtr);
+    let text = match (&hidden, completed.jtr_text) {
+        (None, Some(text)) => text.to_owned(),
+        _ => hidden.as_ref().unwrap_or(jtr).to_string(),
+    };
     gathering.add_text(&format!("{}.jtr", name.rsplit('/').next().unwrap_or_default()), &text);
     let crash_logs = gathering.add_tree(completed.scratch);
-    let (outcome, signature) = host_fault
-        .map_or_else(|| diagnose_result(jtr, &crash_logs), |signature| (Outcome::HostFault, signature));
+    let (outcome, signature) = match host_fault {
+        Some(signature) => (Outcome::HostFault, signature),
+        None => diagnose(jtr, hidden.as_ref(), crash_logs, &ready.secrets),
+    };
 
-    let of_job = jtr.failed_section().is_some_and(|section| section.name == PROBE);
-    let never_started = of_job
-        || jtr.status.reason.ends_with("[exit code: 1]")
-        || jtr.status.reason.starts_with("Compilation failed");
-    let speaker = if never_started { Speaker::Launcher } else { Speaker::Test };
-    let cause = rejection(&output, speaker, &ready.job.options).filter(|_| outcome == Outcome::Failed);
     // Some tests quote a collector conflict that they caused on purpose, and fail for another reason.
-    let is_the_failure = |cause: &String| never_started || signature.title.contains(cause);
-    ran.rejection = cause
-        .filter(is_the_failure)
-        .map(|cause| Rejection { cause: shorten(&cause, STATUS_CHARACTERS), of_job });
-
+    let is_the_failure = |conflict: &&str| unstarted.is_some() || signature.title.contains(conflict);
+    let conflict = collector_conflict(&output, &ready.job.options).filter(is_the_failure);
+    ran.flag_conflict = conflict.filter(|_| outcome == Outcome::Failed).map(str::to_owned);
     ran.execution.outcome = outcome;
-    ran.keep(
-        jtr,
-        [signature].into_iter().chain(findings).unique_by(|signature| signature.id.clone()).collect(),
-        gathering,
-    );
+    let signatures = [signature].into_iter().chain(findings).unique_by(|signature| signature.id.clone());
+    keep(&mut ran, hidden.as_ref().unwrap_or(jtr), signatures.collect(), gathering);
     Ok(Attempt::Ran(Box::new(ran)))
 }
 
-impl Ran {
-    fn keep(&mut self, jtr: &Jtr, signatures: Vec<Signature>, gathering: Gathering) {
-        let (artifacts, files) = gathering.finish();
-        let status = shorten(&jtr.status.to_string(), STATUS_CHARACTERS);
-        self.execution.evidence =
-            Some(Box::new(Evidence { status, signatures, artifacts, load: machine::load_average() }));
-        self.files = Some(files);
-    }
+/// Asks the JVM whether the campaign's flags, together with the test's own, kept it from starting.
+fn conflict_with_test(task: &Task, jvm: &LastJvm, scratch: &Path) -> Option<NotRun> {
+    // jtreg keeps no scratch directory of a test that left no file.
+    let scratch = scratch.to_str().filter(|_| scratch.is_dir());
+    crate::flags::conflict_with_test(&task.context, &task.ready.job, &jvm.options, scratch)
+}
+
+/// The verdict and the id come from what the test really printed. The words come from the output without
+/// secrets, since a title that shortens or rewrites a secret would still give a part of it away.
+fn diagnose(
+    jtr: &Jtr,
+    hidden: Option<&Jtr>,
+    mut crash_logs: Vec<String>,
+    secrets: &Secrets,
+) -> (Outcome, Signature) {
+    let (outcome, signature) = diagnose_result(jtr, &crash_logs);
+    let Some(hidden) = hidden else { return (outcome, signature) };
+    crash_logs.iter_mut().for_each(|log| secrets.hide(log));
+    let Signature { title, lines, .. } = diagnose_result(hidden, &crash_logs).1;
+    (outcome, Signature { title, lines, ..signature })
+}
+
+fn keep(ran: &mut Ran, jtr: &Jtr, signatures: Vec<Signature>, gathering: Gathering) {
+    let (artifacts, files) = gathering.finish();
+    let status = shorten(&jtr.status.to_string(), STATUS_CHARACTERS);
+    ran.execution.evidence =
+        Some(Box::new(Evidence { status, signatures, artifacts, load: machine::load_average() }));
+    ran.files = Some(staged(files));
 }
 
 /// Only what the host bears out is the host's fault.
-fn host_fault(bench: &Bench, output: &str) -> Option<Signature> {
+fn host_fault(context: &Context, output: &str) -> Option<Signature> {
     let line_with = |words: &str| output.lines().find(|line| line.contains(words));
-    if let Some(line) = line_with("No space left on device").filter(|_| bench.workspace.is_full()) {
+    if let Some(line) = line_with("No space left on device").filter(|_| context.workspace.is_full()) {
         return Some(jtfarm_triage::host_fault("the disk is full", line));
     }
     let host = machine::host_name();

@@ -14,12 +14,10 @@ use crate::recipe::{
     ARGUMENT_FILE, CLASSES, DEFAULT_TIMEOUT_SECONDS, JOINED_RUN_OPTIONS, NotReplayable, RUN_OPTIONS, Recipe,
     SCRATCH, Step, replace_path,
 };
-use crate::rerun::Rerun;
-
-const MAIN_WRAPPER: &str = "com.sun.javatest.regtest.agent.MainWrapper";
+use crate::rerun::{MAIN_WRAPPER, Rerun};
 
 /// A finished jtreg run of one test.
-pub struct Recording<'a> {
+pub struct Capture<'a> {
     pub jtr: &'a Jtr,
     pub test: &'a Test,
     pub job: &'a Job,
@@ -27,7 +25,7 @@ pub struct Recording<'a> {
     pub run_options: &'a RunOptions,
 }
 
-/// The class directories that a recorded test used.
+/// The class directories that a captured test used.
 #[derive(Debug, PartialEq, Eq)]
 pub struct ClassDirectories {
     /// `classes` in the work directory, or one thread's part of it.
@@ -45,7 +43,7 @@ pub struct JavaAction {
     pub ran_for: Option<Duration>,
 }
 
-impl Recording<'_> {
+impl Capture<'_> {
     /// `None` if the test compiled and ran nothing.
     pub fn class_directories(&self, concurrent: bool) -> Option<ClassDirectories> {
         let root = format!("{}/classes", self.work);

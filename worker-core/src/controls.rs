@@ -1,0 +1,84 @@
+//! Decides when a replayable cell runs under jtreg all the same.
+
+use std::time::Duration;
+
+use jtfarm_model::{Execution, TallyByWay, Way};
+
+/// The share of a cell's time that stays under jtreg, as a net for gross faults of replay.
+const CONTROL_SHARE: f64 = 0.02;
+/// What jtreg adds to a run, until that has been measured.
+const JTREG_OVERHEAD: Duration = Duration::from_secs(2);
+
+#[derive(Default)]
+pub struct Controls {
+    tally: TallyByWay,
+    replay_time: Duration,
+    is_under_way: bool,
+    finished: u32,
+    time: Duration,
+}
+
+impl Controls {
+    pub fn count(&mut self, execution: &Execution) {
+        self.tally[execution.way].count(execution.outcome);
+        if execution.way != Way::Jtreg {
+            self.replay_time += execution.duration;
+        }
+    }
+
+    pub fn start(&mut self) {
+        self.is_under_way = true;
+    }
+
+    pub fn withdraw(&mut self) {
+        self.is_under_way = false;
+    }
+
+    pub fn finish(&mut self, time: Duration) {
+        self.is_under_way = false;
+        self.finished += 1;
+        self.time += time;
+    }
+
+    pub fn are_due(&self) -> bool {
+        let replayed = self.tally.replayed();
+        let (replays, failures) = (replayed.runs(), replayed.failures());
+        if replays == 0 || self.is_under_way {
+            return false;
+        }
+        let mean_replay = self.replay_time.div_f64(replays as f64);
+        let cost = self.time.checked_div(self.finished).unwrap_or(mean_replay + JTREG_OVERHEAD);
+        // Replays that all fail get a control each. A rare failure gets none, as none could confirm it.
+        let is_suspicious = self.tally[Way::Jtreg].failures() == 0
+            && u64::from(self.finished) < failures * failures / replays;
+        is_suspicious || self.time + cost <= self.replay_time.mul_f64(CONTROL_SHARE)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use jtfarm_model::Outcome;
+
+    use super::*;
+
+    /// The controls among 10,000 runs of a 0.1 s test that takes 2 s under jtreg and passes there.
+    fn controls(fails_every: u64) -> u32 {
+        let mut controls = Controls::default();
+        for run in 1..=10_000 {
+            if controls.are_due() {
+                controls.finish(Duration::from_secs(2));
+                controls.tally[Way::Jtreg].count(Outcome::Passed);
+            } else {
+                let outcome = if run % fails_every == 0 { Outcome::Failed } else { Outcome::Passed };
+                controls.tally[Way::Replay].count(outcome);
+                controls.replay_time += Duration::from_millis(100);
+            }
+        }
+        controls.finished
+    }
+
+    #[test]
+    fn controls_take_a_fiftieth_of_the_time_unless_replays_fail_often() {
+        assert_eq!((controls(u64::MAX), controls(1000), controls(1)), (9, 9, 5000));
+    }
+}
