@@ -4,6 +4,7 @@
 
 mod bisect;
 mod compare;
+mod pools;
 mod saved_state;
 mod search;
 mod until_below;
@@ -52,11 +53,14 @@ struct Coins<'a> {
     cells: Vec<Coin>,
     behave: &'a dyn Fn(CellId, &Variation) -> Behaviour,
     random: SmallRng,
+    /// The cells that do not run should have.
+    falls_short: bool,
 }
 
 impl<'a> Coins<'a> {
     fn new(cells: u32, seed: u64, behave: &'a dyn Fn(CellId, &Variation) -> Behaviour) -> Self {
-        let mut coins = Self { cells: Vec::new(), behave, random: SmallRng::seed_from_u64(seed) };
+        let mut coins =
+            Self { cells: Vec::new(), behave, random: SmallRng::seed_from_u64(seed), falls_short: false };
         (0..cells).for_each(|cell| _ = coins.add(CellId(cell), &Variation::default()));
         coins
     }
@@ -103,8 +107,8 @@ impl Cells for Coins<'_> {
         }
     }
 
-    fn fell_short(&self, _: CellId) -> bool {
-        false
+    fn fell_short(&self, cell: CellId) -> bool {
+        self.falls_short && self.supply(cell) == Supply::Refused
     }
 
     fn unusable_flags(&self, cell: CellId) -> &[String] {

@@ -1,7 +1,7 @@
 use jtfarm_model::*;
 use jtfarm_scheduler::strategy::strategy;
 
-use crate::{Behaviour, Coins, ask, ask_with, failure, quantile, trials};
+use crate::{Behaviour, Coins, UNUSABLE, ask, ask_with, failure, quantile, trials};
 
 fn flags(line: &str) -> Variation {
     Variation { flags: line.split_whitespace().map(str::to_owned).collect(), ..Variation::default() }
@@ -140,4 +140,16 @@ fn fresh_runs_are_as_crowded_as_those_that_failed() {
             coin.results.extend((coin.wanted > 0).then_some(seen));
         }
     }
+}
+
+#[test]
+fn flags_that_the_jvm_cannot_use_do_not_take_the_others_with_them() {
+    let whole = flags(&format!("{UNUSABLE}1 -bad -other {UNUSABLE}2"));
+    let candidates = vec![Candidate { group: String::new(), variation: whole.clone() }];
+    let behave = |it: &Variation| Some(vec![(failure("x"), if has(it, "-bad") { 1.0 } else { 0.0 })]);
+    for question in [Question::Hunt(Hunt { candidates }), Question::Minimize(whole)] {
+        assert_eq!(found(&search(&question, 1, behave).0), "-bad");
+    }
+    let only_unlocks = flags(&format!("-XX:+UnlockDiagnosticVMOptions {UNUSABLE}"));
+    assert_eq!(search(&Question::Minimize(only_unlocks), 1, behave).1, 0);
 }

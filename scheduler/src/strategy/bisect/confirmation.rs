@@ -12,9 +12,9 @@ use super::posterior::Posterior;
 
 pub const ERROR: f64 = 0.05;
 /// An attempt gets this share of the error that is left.
-const SHARE: f64 = 0.8;
+const SHARE: f64 = 0.75;
 /// The most of its wealth that an attempt bets on one pair.
-const HIGHEST_BET: f64 = 0.95;
+const HIGHEST_BET: f64 = 0.99;
 /// [`Claim::NoRise`] is that the newest build fails less than this many times as often as the oldest.
 const NO_RISE_RATIO: f64 = 2.0;
 /// The bet on that which wins fastest if the two fail alike.

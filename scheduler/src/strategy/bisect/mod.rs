@@ -14,7 +14,7 @@ use super::pairs::{NextPair, is_aimed, take_pair};
 use super::{Cells, Misfit, Strategy, Supply, require, require_possible};
 
 /// A claim is put to the test when it is this likely, and given up when it has become that unlikely.
-const WORTH_CONFIRMING: f64 = 0.6;
+const WORTH_CONFIRMING: f64 = 0.65;
 const HOPELESS: f64 = 0.25;
 /// On a large farm, runs are chosen in this many lots.
 const MOST_LOTS: usize = 32;

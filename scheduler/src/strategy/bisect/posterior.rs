@@ -18,8 +18,10 @@ const GUESS_IS_RIGHT: f64 = 0.9;
 const GUESS_SPREAD: f64 = 0.25;
 /// How often good builds may fail, as a fraction of how often bad ones do, each with its prior chance.
 const BACKGROUNDS: [(f64, f64); 4] = [(0.0, 0.7), (0.0625, 0.12), (0.25, 0.1), (0.5, 0.08)];
+/// The prior odds that all builds fail alike, against one of them being the first bad one.
+const ALL_ALIKE_ODDS: f64 = 0.1;
 /// Rates that are less likely than the likeliest by this much on the log scale are left out, to save time.
-const NEGLIGIBLE: f64 = 12.0;
+const NEGLIGIBLE: f64 = 9.0;
 
 /// How often good and bad builds fail.
 #[derive(Clone, Copy)]
@@ -52,78 +54,86 @@ impl Prior {
     }
 }
 
-/// Some rates, and their chance together with each first bad build. The last is for no bad build at all.
+/// Some rates, and their weight together with each first bad build. The last is for no bad build at all.
 struct Hypothesis {
     rates: Rates,
     weights: Vec<f64>,
 }
 
-pub struct Posterior(Vec<Hypothesis>);
+pub struct Posterior {
+    hypotheses: Vec<Hypothesis>,
+    /// The sum of all weights.
+    total: f64,
+}
 
 fn entropy(chance: f64) -> f64 {
     [chance, 1.0 - chance].iter().filter(|&&it| it > 0.0).map(|it| -it * it.ln()).sum()
 }
 
-/// The log of a sample's chance at this rate. A posterior needs thousands, so the logs are taken once.
-fn log_likelihood_at(rate: f64) -> impl Fn(Sample) -> f64 {
-    // A finite stand-in for the log of 0 gives 0 when nothing has failed.
-    let (failure, pass) = (rate.ln().max(-1e6), (-rate).ln_1p());
-    move |sample| sample.failures as f64 * failure + sample.passes() as f64 * pass
+/// The logs of the chances of a failure and of a pass. The first is finite, so that no failures add 0.
+fn log_chances(rate: f64) -> (f64, f64) {
+    (rate.ln().max(-1e6), (-rate).ln_1p())
 }
 
 impl Posterior {
     pub fn of(prior: &Prior, builds: &[Sample]) -> Self {
-        let all = builds.iter().copied().sum::<Sample>();
-        let mut before = vec![Sample::default()];
-        builds.iter().for_each(|&build| before.push(before[before.len() - 1] + build));
-        let mut hypotheses = Vec::new();
+        // The failures and passes of the builds before each.
+        let mut before = vec![(0.0, 0.0)];
+        let mut all = Sample::default();
+        for &build in builds {
+            all = all + build;
+            before.push((all.failures as f64, all.passes() as f64));
+        }
+        let mut in_logs = Vec::new();
         for &(rates, log_prior) in &prior.0 {
-            let (good, bad) = (log_likelihood_at(rates.good), log_likelihood_at(rates.bad));
-            let mut weights: Vec<f64> =
-                before.iter().map(|&before| log_prior + good(before) + bad(all - before)).collect();
+            let (good, bad) = (log_chances(rates.good), log_chances(rates.bad));
+            let if_all_bad = log_prior + all.log_likelihood(rates.bad);
+            let log_weight = |(failures, passes): &(f64, f64)| {
+                if_all_bad + failures * (good.0 - bad.0) + passes * (good.1 - bad.1)
+            };
+            let mut weights: Vec<f64> = before.iter().map(log_weight).collect();
+            weights[0] += (ALL_ALIKE_ODDS * builds.len() as f64).ln();
             // Builds that all fail alike are all bad.
             if rates.good > 0.0 {
                 weights[builds.len()] = f64::NEG_INFINITY;
             }
             let most = weights.iter().copied().fold(f64::MIN, f64::max);
-            hypotheses.push((Hypothesis { rates, weights }, most));
+            in_logs.push((Hypothesis { rates, weights }, most));
         }
-        let most = hypotheses.iter().map(|(_, most)| *most).fold(f64::MIN, f64::max);
-        let likely = hypotheses.into_iter().filter(|(_, own)| *own >= most - NEGLIGIBLE);
-        let mut posterior = Self(likely.map(|(hypothesis, _)| hypothesis).collect());
-        posterior.change_weights(|log| (log - most).exp());
-        posterior.normalize();
+        let most = in_logs.iter().map(|(_, most)| *most).fold(f64::MIN, f64::max);
+        let mut posterior = Self { hypotheses: Vec::new(), total: 0.0 };
+        for (mut hypothesis, _) in in_logs.into_iter().filter(|(_, own)| *own >= most - NEGLIGIBLE) {
+            for weight in &mut hypothesis.weights {
+                *weight = (*weight - most).exp();
+                posterior.total += *weight;
+            }
+            posterior.hypotheses.push(hypothesis);
+        }
         posterior
-    }
-
-    fn change_weights(&mut self, change: impl Fn(f64) -> f64) {
-        for hypothesis in &mut self.0 {
-            hypothesis.weights.iter_mut().for_each(|weight| *weight = change(*weight));
-        }
-    }
-
-    fn normalize(&mut self) {
-        let total: f64 = self.0.iter().map(|it| it.weights.iter().sum::<f64>()).sum();
-        self.change_weights(|weight| weight / total);
     }
 
     /// Takes in passes of a build, whether they are real or only expected.
     pub fn add_passes(&mut self, build: u32, passes: usize) {
-        for Hypothesis { rates, weights } in &mut self.0 {
-            let chance = |rate: f64| (1.0 - rate).powi(passes as i32).max(1e-9);
+        let mut total = 0.0;
+        for Hypothesis { rates, weights } in &mut self.hypotheses {
             let (if_bad, if_good) = weights.split_at_mut(build as usize + 1);
-            let (bad, good) = (chance(rates.bad), chance(rates.good));
-            if_bad.iter_mut().for_each(|weight| *weight *= bad);
-            if_good.iter_mut().for_each(|weight| *weight *= good);
+            for (weights, rate) in [(if_bad, rates.bad), (if_good, rates.good)] {
+                // Dividing by the old total keeps the weights from dwindling to zero.
+                let factor = (1.0 - rate).powi(passes as i32).max(1e-9) / self.total;
+                for weight in weights {
+                    *weight *= factor;
+                    total += *weight;
+                }
+            }
         }
-        self.normalize();
+        self.total = total;
     }
 
-    /// For each first bad build, the sum of the hypotheses' weights, each multiplied by `factor` of its rates.
+    /// For each first bad build, the sum of its chances with all rates, each multiplied by `factor` of those.
     fn sums(&self, factor: impl Fn(Rates) -> f64) -> Vec<f64> {
-        let mut sums = vec![0.0; self.0[0].weights.len()];
-        for Hypothesis { rates, weights } in &self.0 {
-            let factor = factor(*rates);
+        let mut sums = vec![0.0; self.hypotheses[0].weights.len()];
+        for Hypothesis { rates, weights } in &self.hypotheses {
+            let factor = factor(*rates) / self.total;
             sums.iter_mut().zip(weights).for_each(|(sum, weight)| *sum += weight * factor);
         }
         sums
@@ -136,12 +146,8 @@ impl Posterior {
 
     /// The mean of `value`, given that the first bad build is one of these.
     pub fn mean_given(&self, first_bad: RangeInclusive<usize>, value: impl Fn(Rates) -> f64) -> f64 {
-        let (mut sum, mut chance) = (0.0, f64::MIN_POSITIVE);
-        for Hypothesis { rates, weights } in &self.0 {
-            let weight: f64 = weights[first_bad.clone()].iter().sum();
-            (sum, chance) = (sum + weight * value(*rates), chance + weight);
-        }
-        sum / chance
+        let sum = |sums: Vec<f64>| sums[first_bad.clone()].iter().sum::<f64>();
+        sum(self.sums(value)) / sum(self.chances()).max(f64::MIN_POSITIVE)
     }
 
     /// For each build, the mutual information between one run's result and which build is the first bad one.
