@@ -1,21 +1,20 @@
 //! What `compare`, `bisect`, `hunt`, `minimize` and `--until-below` have found, in words.
 
+mod bisect;
+mod compare;
+
 use std::collections::BTreeMap;
 
 use itertools::Itertools;
 use jtfarm_jtreg::problem_list::platform_word;
-use jtfarm_model::stats::{IntervalMethod, Rate, Ratio, Sample, percent};
+use jtfarm_model::stats::{IntervalMethod, Rate, Sample, percent};
 use jtfarm_model::text::{counted, shorten};
 use jtfarm_model::{
-    Answer, Bisection, CampaignState, CellReport, Claim, Clearance, Comparison, Confirmation, NotRunKind,
-    Platform, Report, Reproducer, Search, Side, SignatureReport, Stage, TestComparison, TestVerdict, Verdict,
+    Answer, Bisection, CampaignState, CellReport, Claim, Comparison, NotRunKind, Platform, Report,
+    Reproducer, Search, Side, SignatureReport, Stage,
 };
 use serde::Serialize;
 
-use crate::naming::Naming;
-
-/// Builds that are less likely than this to be the first bad one are not named.
-const UNLIKELY: f64 = 0.01;
 const MOST_NAMED: usize = 10;
 
 /// The answer in one sentence, and lines that back it.
@@ -31,8 +30,8 @@ pub fn statement(report: &Report) -> Option<Statement> {
             let of_list = settings.rechecks.as_ref().map(|list| rechecked(report, list));
             return of_list.or_else(|| settings.stop.until_below.map(|bound| bounds(report, bound)));
         }
-        Some(Answer::Comparison(comparison)) => compared(report, comparison),
-        Some(Answer::Bisection(bisection)) => bisected(report, bisection),
+        Some(Answer::Comparison(comparison)) => compare::statement(report, comparison),
+        Some(Answer::Bisection(bisection)) => bisect::statement(report, bisection),
         Some(Answer::Hunt(search) | Answer::Minimize(search)) => searched(report, search),
     };
     if report.campaign.answer.as_ref().is_some_and(|answer| !answer.is_final()) {
@@ -60,170 +59,6 @@ pub fn title(report: &Report, signature: &str) -> String {
     format!("{signature} {}", group.map(|group| shorten(&group.signature.title, 120)).unwrap_or_default())
         .trim_end()
         .to_owned()
-}
-
-fn times(ratio: f64) -> String {
-    format!("{ratio:.*}", if ratio == 0.0 { 0 } else { (1.0 - ratio.log10().floor()).max(0.0) as usize })
-}
-
-fn effect(Ratio { estimate, low, high }: Ratio) -> Option<String> {
-    match estimate.zip(high) {
-        Some((estimate, high)) => Some(format!(
-            "B fails {}× as often as A (95% interval {}–{}×)",
-            times(estimate),
-            times(low),
-            times(high)
-        )),
-        None => (low > 0.0).then(|| format!("B fails at least {}× as often as A (95% bound)", times(low))),
-    }
-}
-
-fn compared(report: &Report, comparison: &Comparison) -> Statement {
-    let Comparison { verdict, margin, a, b, ratio, signatures, tests, clearance } = comparison;
-    // With one test, its own line would only repeat those of the arms.
-    let tests = if report.cells.len() > 2 { &tests[..] } else { &[] };
-    let in_b = Naming::of(report.cells[report.cells.len() / 2..].iter().map(|cell| &cell.label));
-    let name = |test: &TestComparison| in_b.name(&report.cells[test.cell.0 as usize].label);
-    let worse = tests.iter().filter(|test| test.verdict == TestVerdict::BFailsMore).map(name).collect_vec();
-    let headline = match verdict {
-        Verdict::AFailsMore => "A fails more than B.".to_owned(),
-        Verdict::BFailsMore => match &worse[..] {
-            [test] => format!("B fails more than A in {test}."),
-            [test, ..] => format!("B fails more than A in {test}, and not only there."),
-            [] if ratio.low > 1.0 => "B fails more than A.".to_owned(),
-            [] => "B fails more than A, in one way at least.".to_owned(),
-        },
-        Verdict::NoDifference => format!("No difference: the rates are within {margin}× of each other."),
-        Verdict::Undecided if a.trials == 0 => "Undecided: no test has run in both arms.".to_owned(),
-        Verdict::Undecided if a.failures + b.failures == 0 => "Undecided: neither has failed.".to_owned(),
-        Verdict::Undecided => match clearance.as_ref().map(|it| it.pooled) {
-            Some(Verdict::AFailsMore) => {
-                "Undecided: A fails more in all, but B could still hide a rarer failure."
-            }
-            Some(Verdict::NoDifference) => {
-                "Undecided: the totals are alike, but B could still hide a rarer failure."
-            }
-            _ => "Undecided.",
-        }
-        .to_owned(),
-    };
-    let firsts = [&report.cells[0].label, &report.cells[report.cells.len() / 2].label];
-    let naming = Naming::of(firsts.into_iter());
-    let arm = |((name, label), sample): ((&str, _), &Sample)| {
-        format!("{name}: {}  [{}]", rate(*sample, IntervalMethod::ConfidenceSequence), naming.setup(label))
-    };
-    let mut details =
-        ["A", "B"].into_iter().zip(firsts).zip([a, b]).map(arm).chain(effect(*ratio)).collect_vec();
-    for one in signatures.iter().sorted_by_key(|one| std::cmp::Reverse(one.a + one.b)).take(MOST_NAMED) {
-        let remark = match one.verdict {
-            Verdict::AFailsMore => ", more in A",
-            Verdict::BFailsMore => ", more in B",
-            _ if one.a == 0 => ", seen only in B",
-            _ => "",
-        };
-        details.push(format!("{} in A and {} in B{remark}: {}", one.a, one.b, title(report, &one.signature)));
-    }
-    details.extend(tests.iter().take(MOST_NAMED).map(|test| compared_test(test, &name(test))));
-    if let Some(clearance) = clearance.as_ref().filter(|_| *verdict != Verdict::BFailsMore && a.trials > 0) {
-        details.extend(cleared(clearance, *margin));
-    }
-    Statement { headline, details }
-}
-
-fn compared_test(
-    TestComparison { a, b, verdict, worse_signatures, .. }: &TestComparison,
-    name: &str,
-) -> String {
-    let remark = match verdict {
-        TestVerdict::BFailsMore if worse_signatures.is_empty() => "more in B".to_owned(),
-        TestVerdict::BFailsMore => format!("more of {} in B", worse_signatures.join(" and ")),
-        TestVerdict::Incomplete => "cannot be cleared without its runs".to_owned(),
-        TestVerdict::Undecided => "undecided".to_owned(),
-        TestVerdict::Cleared => "cleared".to_owned(),
-        TestVerdict::NotCompared => "left out".to_owned(),
-    };
-    format!("{name}: {} in A and {} in B of {}, {remark}", a.failures, b.failures, counted(a.trials, "pair"))
-}
-
-fn cleared(
-    Clearance { tolerance, compared, cleared, unseen_below, .. }: &Clearance,
-    margin: f64,
-) -> Vec<String> {
-    let mut lines = vec![format!(
-        "Shown to fail less than {margin}× as often as in A, plus {}%: {cleared} of {}",
-        percent(*tolerance),
-        counted((*compared).into(), "test")
-    )];
-    if *unseen_below < 1.0 {
-        lines.push(format!(
-            "A failure that a test has shown in neither arm is below {}% in B",
-            percent(*unseen_below)
-        ));
-    }
-    lines
-}
-
-fn bisected(report: &Report, bisection: &Bisection) -> Statement {
-    let Bisection { probabilities, samples, first_bad, is_final, confirmation } = bisection;
-    let name = |build: usize| &report.cells[build].label.jdk;
-    if samples.iter().all(|sample| sample.failures == 0) {
-        let newest = samples.iter().rposition(|sample| sample.trials > 0);
-        let runs = |build: usize| {
-            let runs = rate(samples[build], IntervalMethod::ConfidenceSequence);
-            format!("The newest that has run, {}: {runs}", name(build))
-        };
-        let what = if report.campaign.settings.aim.is_some() { "failed in that way" } else { "failed" };
-        return Statement {
-            headline: format!("No build has {what}."),
-            details: newest.map(runs).into_iter().collect(),
-        };
-    }
-    let confirmed = confirmation.filter(|_| *is_final);
-    let headline = match (first_bad.map(|build| build as usize), confirmed) {
-        (Some(0), _) => format!("Already the first build, {}, is bad.", name(0)),
-        (Some(build), _) => {
-            format!("The first bad build is {}; the last good one is {}.", name(build), name(build - 1))
-        }
-        (None, Some(Confirmation { claim: Claim::NoRise, older, newer, .. })) => format!(
-            "There is no first bad build: {} fails already, and {} less than twice as often. Try older builds.",
-            name(older as usize),
-            name(newer as usize)
-        ),
-        (None, Some(Confirmation { claim: Claim::Rise, older, newer, .. })) => format!(
-            "The first bad build comes after {} and is {} at the latest; those between them do not run.",
-            name(older as usize),
-            name(newer as usize)
-        ),
-        (None, None) if *is_final => "The first bad build is next to builds that do not run.".to_owned(),
-        (None, None) => "The first bad build has not been found.".to_owned(),
-    };
-    let mut details = Vec::new();
-    if confirmed.is_none() {
-        let likely = probabilities.iter().enumerate().filter(|(_, chance)| **chance >= UNLIKELY);
-        let likely = likely.sorted_by(|a, b| b.1.total_cmp(a.1)).take(MOST_NAMED);
-        let caution = if *is_final { "" } else { "An unconfirmed estimate: " };
-        details.extend(likely.map(|(build, chance)| match build {
-            0 if !is_final => format!("{caution}{}% that all builds fail alike", percent(*chance)),
-            _ => format!("{caution}{}% that it is {}", percent(*chance), name(build)),
-        }));
-    }
-    if let Some(Confirmation { older, newer, older_runs, newer_runs, .. }) = confirmation {
-        details.push(format!(
-            "{} on fresh runs: {} failed {} of {}, and {} failed {} of {}",
-            if *is_final { "Confirmed with 95% confidence" } else { "Not yet confirmed" },
-            name(*older as usize),
-            older_runs.failures,
-            older_runs.trials,
-            name(*newer as usize),
-            newer_runs.failures,
-            newer_runs.trials
-        ));
-    }
-    if report.campaign.settings.aim.is_none() && report.signatures.len() > 1 {
-        details
-            .push("The failures have several causes, and all were counted; --match aims at one.".to_owned());
-    }
-    Statement { headline, details }
 }
 
 fn searched(report: &Report, Search { stage, reproducer, side_effects }: &Search) -> Statement {

@@ -1,9 +1,9 @@
 //! What an answer may cost, said before the first run. The factors are those of the simulations.
 
 use itertools::Itertools;
-use jtfarm_model::stats::{passes_to_settle, percent};
+use jtfarm_model::stats::{pairs_to_clear, passes_to_settle, percent};
 use jtfarm_model::text::counted;
-use jtfarm_model::{Bisect, Question, StopRule, Submission};
+use jtfarm_model::{Bisect, Question, StopRule, Submission, TOLERANCE_FACTOR_IF_BETTER};
 
 pub fn cost(Submission { settings, plan }: &Submission) -> Option<String> {
     let cells = (plan.cells().count() - plan.filtered().len().min(plan.cells().count())) as f64;
@@ -24,16 +24,32 @@ pub fn cost(Submission { settings, plan }: &Submission) -> Option<String> {
                 passes as f64 * cells
             )
         }
-        (Some(Question::Compare(compare)), _) => format!(
-            "A failure that only one arm has shows after about {}. Equal rates take about {:.0} failures to show.",
-            at_rates(14.0, &[0.1, 0.01, 0.0002]),
-            60.0 / compare.margin.ln().powi(2).min(3.0)
-        ),
+        (Some(Question::Compare(compare)), _) => {
+            let to_clear = |tolerance: f64| cells * pairs_to_clear(tolerance) as f64;
+            format!(
+                "A failure that only B has shows after about {}. Equal rates take about {:.0} failures to show. \
+                 Clearing B takes at least {:.0} runs, which rule out a new failure at {}%, or {:.0} if every test \
+                 fails less in B.",
+                at_rates(7.0 * cells, &[0.1, 0.01, 0.0002]),
+                60.0 / compare.margin.ln().powi(2).min(3.0),
+                to_clear(compare.tolerance()),
+                percent(compare.tolerance()),
+                to_clear(compare.tolerance() * TOLERANCE_FACTOR_IF_BETTER)
+            )
+        }
         (Some(Question::Bisect(Bisect { rate })), _) => {
-            let steps = cells.log2().max(2.0);
-            let runs = rate
-                .map_or_else(|| at_rates(3.2 * steps, &[0.5, 0.05]), |rate| at_rates(1.9 * steps, &[rate]));
-            format!("Finding one of {cells} builds takes about {runs}.")
+            let (per_halving, rates) = match rate {
+                Some(rate) => (2.0, vec![*rate]),
+                None => (2.9, vec![0.5, 0.05]),
+            };
+            // Five failures in the first bad build confirm it, and the last good one gets as many runs.
+            let (searching, confirming) = (per_halving * cells.log2().max(1.0), 10.0);
+            format!(
+                "Finding one of {cells} builds takes about {}, of which {:.0}% confirm it. That doubles if good \
+                 builds fail a tenth as often as bad ones, and grows tenfold or more if they fail half as often.",
+                at_rates(searching + confirming, &rates),
+                100.0 * confirming / (searching + confirming)
+            )
         }
         (Some(Question::Hunt(hunt)), _) => {
             let arms = cells * hunt.candidates.len() as f64;

@@ -184,9 +184,12 @@ fn compare_tells_flags_and_trees_apart() {
         "fixed/dir/Both.java",
         "/* @test */ public class Both { public static void main(String[] args) {} }",
     );
-    let fixed = lab.jtfarm("compare --b-tests fixed --flags '-Da=true -Db=true' suite/dir/Both.java");
+    let fixed =
+        lab.jtfarm("compare --tolerance 5% --b-tests fixed --flags '-Da=true -Db=true' suite/dir/Both.java");
     assert!(
-        fixed.code == 0 && fixed.stdout.contains("A fails more than B."),
+        fixed.code == 0
+            && fixed.stdout.contains("A fails more than B.")
+            && fixed.stdout.contains("has not shown is below 2"),
         "{}{}",
         fixed.stdout,
         fixed.stderr
@@ -200,6 +203,30 @@ fn compare_tells_flags_and_trees_apart() {
         "{}",
         clean.stdout
     );
+}
+
+#[test]
+fn compare_names_a_rare_regression_behind_a_test_that_got_better() {
+    let lab = Lab::new();
+    lab.test("Fixed", "", r#"if (!Boolean.getBoolean("b")) throw new AssertionError("old");"#);
+    // The first failure in B comes well after the seven pairs that show that A fails more in total.
+    lab.test("Rare", "", r#"if (Boolean.getBoolean("b") && turn() > 13) throw new AssertionError("new");"#);
+    let short = lab.jtfarm("compare --b-flags -Db=true -n 10 suite");
+    for words in ["A has more failures in total, but", "0 of 2 tests cleared", "The budget ran out first"] {
+        assert!(short.code == 3 && short.stdout.contains(words), "{words}: {}", short.stdout);
+    }
+    assert!(short.stderr.contains("Clearing B takes at least 1792 runs"), "{}", short.stderr);
+
+    let extended = lab.jtfarm("extend last -n 100");
+    assert!(
+        extended.code == 1 && extended.stdout.contains("B fails more than A in Rare.java."),
+        "{}",
+        extended.stdout
+    );
+    let report = lab.json("report");
+    let worst = &report["comparison"]["tests"][0];
+    assert_eq!((text(&worst["test"]), text(&worst["verdict"])), ("Rare.java", "b_fails_more"));
+    assert_eq!(report["comparison"]["clearance"]["pooled"], "a_fails_more");
 }
 
 #[test]
@@ -243,7 +270,7 @@ fn a_question_takes_the_signatures_of_one_rule_for_one_failure() {
         r#"if (Boolean.getBoolean("b")) throw new Error("port clash"); throw new Exception("port clash");"#;
     lab.test("Clashes", "", body);
     lab.jtfarm("rules add --bug JDK-1 --pattern 'port clash'");
-    let report = lab.json("compare --b-flags -Db=true suite");
+    let report = lab.json("compare --tolerance 30% --b-flags -Db=true suite");
     assert_eq!(report["signatures"][0]["merged"].as_array().unwrap().len(), 1);
     assert_eq!(
         (text(&report["verdict"]), text(&report["comparison"]["signatures"][0]["signature"])),
@@ -264,7 +291,12 @@ fn bisect_finds_the_first_bad_build() {
     let found = lab.jtfarm(&format!("--json bisect --rate 90% {builds} suite"));
     let report = found.json();
     assert_eq!((found.code, text(&report["first_bad"])), (0, "n4"));
-    assert!(report["builds"][3]["probability"].as_f64().unwrap() > 0.95, "{report}");
+    let confirmed = "Confirmed with 95% confidence on fresh runs: n3 failed 0 of";
+    assert!(lab.jtfarm("report").stdout.contains(confirmed), "{report}");
+
+    let alike = lab.jtfarm("bisect --rate 5% --jdk n4=b4 --jdk n5=b5 suite");
+    assert!(alike.code == 3 && alike.stdout.contains("There is no first bad build"), "{}", alike.stdout);
+    assert!(alike.stderr.contains("240 runs at a rate of 5.0%, of which 83% confirm it"), "{}", alike.stderr);
 
     let clean = lab.jtfarm("bisect --jdk n1=b1 --jdk n2=b2 --budget 10 suite");
     for words in ["No build has failed.", "The newest that has run, n2: 0 of", "The budget ran out first"] {
@@ -299,6 +331,7 @@ fn a_question_that_cannot_be_asked_is_refused_with_the_cause() {
     for (line, cause) in [
         ("compare suite", "say how the arms differ"),
         ("compare --a-flags -Xint --margin 1 suite", "a margin is"),
+        ("compare --a-flags -Xint --tolerance 0.000001% suite", "a tolerance is"),
         ("compare --b-tests notes suite/One.java", "there is no `suite/One.java` in"),
         ("minimize suite/One.java", "flags to shrink"),
         ("minimize --flags -Xint suite", "one test"),
