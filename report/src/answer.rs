@@ -3,17 +3,12 @@
 mod bisect;
 mod compare;
 
-use std::collections::BTreeMap;
-
-use itertools::Itertools;
-use jtfarm_jtreg::problem_list::platform_word;
 use jtfarm_model::stats::{IntervalMethod, Rate, Sample, percent};
 use jtfarm_model::text::{counted, shorten};
 use jtfarm_model::{
-    Answer, Bisection, CampaignState, CellReport, Claim, Comparison, NotRunKind, Platform, Report,
-    Reproducer, Search, Side, SignatureReport, Stage,
+    Answer, Bisection, CampaignState, Claim, Comparison, Report, Reproducer, Search, Side, SignatureReport,
+    Stage,
 };
-use serde::Serialize;
 
 const MOST_NAMED: usize = 10;
 
@@ -25,11 +20,7 @@ pub struct Statement {
 
 pub fn statement(report: &Report) -> Option<Statement> {
     let mut statement = match &report.campaign.answer {
-        None => {
-            let settings = &report.campaign.settings;
-            let of_list = settings.rechecks.as_ref().map(|list| rechecked(report, list));
-            return of_list.or_else(|| settings.stop.until_below.map(|bound| bounds(report, bound)));
-        }
+        None => return report.campaign.settings.stop.until_below.map(|bound| bounds(report, bound)),
         Some(Answer::Comparison(comparison)) => compare::statement(report, comparison),
         Some(Answer::Bisection(bisection)) => bisect::statement(report, bisection),
         Some(Answer::Hunt(search) | Answer::Minimize(search)) => searched(report, search),
@@ -97,62 +88,6 @@ fn bounds(report: &Report, bound: f64) -> Statement {
         count(Side::Above)
     );
     Statement { headline, details: why_open(report).filter(|_| open > 0).into_iter().collect() }
-}
-
-/// A problem list's entry whose test has not failed on a platform, with any build or flags.
-#[derive(Serialize)]
-pub struct Removable<'a> {
-    test: &'a str,
-    /// As a problem list writes it.
-    platform: &'static str,
-    runs: u64,
-    /// The 95% bound on the failure rate, in the cell that has had the fewest runs.
-    below: f64,
-}
-
-/// The cells of each listed test on each platform for which it is listed.
-fn listed(report: &Report) -> BTreeMap<(&str, Platform), Vec<&CellReport>> {
-    let is_listed =
-        |cell: &&CellReport| cell.not_run.as_ref().is_none_or(|it| it.kind != NotRunKind::ProblemList);
-    let cells = report.cells.iter().filter(is_listed);
-    cells.into_group_map_by(|cell| (&*cell.label.test, cell.label.platform)).into_iter().collect()
-}
-
-pub fn removable(report: &Report) -> Vec<Removable<'_>> {
-    let clean =
-        listed(report).into_iter().filter(|(_, cells)| cells.iter().all(|cell| cell.tally.failures() == 0));
-    let entries = clean.filter_map(|((test, platform), cells)| {
-        // A cell that should have run, and has not, could hide the failure.
-        let is_missing = |cell: &&CellReport| {
-            cell.not_run.as_ref().map_or(cell.tally.runs() == 0, |it| it.kind.is_shortfall())
-        };
-        let below = cells
-            .iter()
-            .filter_map(|cell| Some(cell.rate?.high))
-            .reduce(f64::max)
-            .filter(|_| !cells.iter().any(is_missing))?;
-        Some(Removable {
-            test,
-            platform: platform_word(platform),
-            runs: cells.iter().map(|cell| cell.tally.trials()).sum(),
-            below,
-        })
-    });
-    entries.collect()
-}
-
-fn rechecked(report: &Report, list: &str) -> Statement {
-    let (entries, removable) = (listed(report), removable(report));
-    let failing = entries.values().filter(|cells| cells.iter().any(|cell| cell.tally.failures() > 0)).count();
-    let headline = format!(
-        "Of the tests in {list} that exist, by platform, {} could be taken off it, {failing} still fail, and {} could not be judged.",
-        removable.len(),
-        entries.len() - removable.len() - failing
-    );
-    let line = |it: &Removable| {
-        format!("{} on {}: 0 of {}, below {}%", it.test, it.platform, it.runs, percent(it.below))
-    };
-    Statement { headline, details: removable.iter().map(line).collect() }
 }
 
 /// A few words for a progress line.

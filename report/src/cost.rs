@@ -26,15 +26,20 @@ pub fn cost(Submission { settings, plan }: &Submission) -> Option<String> {
         }
         (Some(Question::Compare(compare)), _) => {
             let to_clear = |tolerance: f64| cells * pairs_to_clear(tolerance) as f64;
+            // Seven failures in one arm and none in the other decide.
+            let to_differ = 7.0 * cells;
+            let if_better = match settings.aim {
+                Some(_) => to_differ,
+                None => to_clear(compare.tolerance() * TOLERANCE_FACTOR_IF_BETTER).max(to_differ),
+            };
             format!(
                 "A failure that only B has shows after about {}. Equal rates take about {:.0} failures to show. \
-                 Clearing B takes at least {:.0} runs, which rule out a new failure at {}%, or {:.0} if every test \
+                 Clearing B takes at least {:.0} runs, which rule out a new failure at {}%, or {if_better:.0} if every test \
                  fails less in B.",
-                at_rates(7.0 * cells, &[0.1, 0.01, 0.0002]),
+                at_rates(to_differ, &[0.1, 0.01, 0.0002]),
                 60.0 / compare.margin.ln().powi(2).min(3.0),
                 to_clear(compare.tolerance()),
-                percent(compare.tolerance()),
-                to_clear(compare.tolerance() * TOLERANCE_FACTOR_IF_BETTER)
+                percent(compare.tolerance())
             )
         }
         (Some(Question::Bisect(Bisect { rate })), _) => {

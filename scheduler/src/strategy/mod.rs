@@ -84,7 +84,7 @@ pub struct Trial {
 /// `cells` is how many the plan had when it was submitted.
 pub fn strategy(question: &Question, cells: u32, is_aimed: bool) -> Box<dyn Strategy> {
     match question {
-        Question::Compare(compare) => Box::new(compare::Compare::new(cells / 2, compare)),
+        Question::Compare(compare) => Box::new(compare::Compare::new(cells / 2, compare, is_aimed)),
         Question::Bisect(bisect) => Box::new(bisect::Bisect::new(cells, bisect.rate)),
         Question::Hunt(hunt) => Box::new(search::Search::hunt(cells, &hunt.candidates, is_aimed)),
         Question::Minimize(variation) => Box::new(search::Search::minimize(variation, is_aimed)),

@@ -126,3 +126,15 @@ fn a_test_that_should_have_run_in_b_keeps_b_from_being_cleared() {
         assert!(runs < 300, "{runs}");
     }
 }
+
+#[test]
+fn a_fix_of_the_failure_that_is_aimed_at_needs_no_search_for_others() {
+    let behave = |cell, _: &Variation| behaviour(&[&[("x", 1.0, 0.0)]], cell);
+    let (mut coins, mut strategy) = (Coins::new(2, 1, &behave), strategy(&QUESTION, 2, true));
+    let runs = coins.serve(&mut *strategy, 20_000, &|_, _| None);
+    assert!(matches!(
+        strategy.answer(&coins),
+        Answer::Comparison(Comparison { verdict: Verdict::AFailsMore, .. })
+    ));
+    assert_eq!(runs, 14);
+}

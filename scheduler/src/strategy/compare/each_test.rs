@@ -17,6 +17,8 @@ pub struct TestJudge {
     usual: Tolerance,
     /// For the signatures of a test that fails less in B.
     if_better: Tolerance,
+    /// The campaign has a pattern, and all that matches it is one failure.
+    is_aimed: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -41,12 +43,13 @@ pub fn is_cleared(test: &TestPairs) -> bool {
 }
 
 impl TestJudge {
-    pub fn new(tests: u32, question: &Compare) -> Self {
+    pub fn new(tests: u32, question: &Compare, is_aimed: bool) -> Self {
         Self {
             tests: tests.into(),
             margin: question.margin,
             usual: Tolerance::new(question.tolerance()),
             if_better: Tolerance::new(question.tolerance() * TOLERANCE_FACTOR_IF_BETTER),
+            is_aimed,
         }
     }
 
@@ -86,6 +89,9 @@ impl TestJudge {
     /// Clearing a worse test takes a mistake about that very test and signature, so the error needs no sharing.
     fn is_within_tolerance(&self, test: &TestPairs) -> bool {
         let is_better = test.verdict == Verdict::AFailsMore;
+        if is_better && self.is_aimed {
+            return true;
+        }
         let Tolerance { rate, least_pairs } = if is_better { self.if_better } else { self.usual };
         let is_within = |pairs: Pairs| pairs.shows_within(test.pairs, self.margin, rate);
         test.pairs >= least_pairs

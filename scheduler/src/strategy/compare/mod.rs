@@ -31,9 +31,9 @@ pub struct Compare {
 
 impl Compare {
     /// `tests` is the number of cells in each arm.
-    pub fn new(tests: u32, question: &jtfarm_model::Compare) -> Self {
+    pub fn new(tests: u32, question: &jtfarm_model::Compare, is_aimed: bool) -> Self {
         let state = CompareState { tests: vec![TestPairs::default(); tests as usize], ..Default::default() };
-        Self { question: question.clone(), judge: TestJudge::new(tests, question), state }
+        Self { question: question.clone(), judge: TestJudge::new(tests, question, is_aimed), state }
     }
 
     fn test_count(&self) -> u32 {
