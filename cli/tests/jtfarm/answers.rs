@@ -211,7 +211,7 @@ fn compare_names_a_rare_regression_behind_a_test_that_got_better() {
     lab.test("Fixed", "", r#"if (!Boolean.getBoolean("b")) throw new AssertionError("old");"#);
     // The first failure in B comes well after the seven pairs that show that A fails more in total.
     lab.test("Rare", "", r#"if (Boolean.getBoolean("b") && turn() > 13) throw new AssertionError("new");"#);
-    let short = lab.jtfarm("compare --b-flags -Db=true -n 10 suite");
+    let short = lab.jtfarm("compare --slots 1 --b-flags -Db=true -n 10 suite");
     for words in ["A has more failures in total, but", "0 of 2 tests cleared", "The budget ran out first"] {
         assert!(short.code == 3 && short.stdout.contains(words), "{words}: {}", short.stdout);
     }
