@@ -41,21 +41,14 @@ impl Shelf {
             File::open(&path)
                 .and_then(|file| file.take(pack::MAX_HEADER_BYTES as u64).read_to_end(&mut start))
                 .map_err(at(&path))?;
-            let name = path.file_name().and_then(|name| name.to_str()?.parse().ok());
-            match name.zip(pack::read_header(&start).ok()) {
-                Some((name, (header, _))) => {
-                    index.pieces.extend(header.into_iter().map(|(piece, _)| (piece, name)));
-                    index
-                        .last_used
-                        .insert(name, path.metadata().and_then(|it| it.modified()).map_err(at(&path))?);
-                }
-                None => {
-                    if name.is_some() {
-                        tracing::warn!("{}", BundleError::DamagedPack(path.clone()));
-                    }
-                    fs::remove_file(&path).map_err(at(&path))?
-                }
-            }
+            let Some(name) = path.file_name().and_then(|name| name.to_str()?.parse().ok()) else {
+                fs::remove_file(&path).map_err(at(&path))?;
+                continue;
+            };
+            // A pack whose header is damaged has no pieces, and stays until it is checked, replaced or swept.
+            let header = pack::read_header(&start).map(|(header, _)| header).unwrap_or_default();
+            index.pieces.extend(header.into_iter().map(|(piece, _)| (piece, name)));
+            index.last_used.insert(name, path.metadata().and_then(|it| it.modified()).map_err(at(&path))?);
         }
         Ok(Self { directory: directory.to_owned(), index: Mutex::new(index) })
     }
