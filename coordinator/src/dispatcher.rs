@@ -12,7 +12,7 @@ use jtfarm_store::{Store, StoreError, Stored};
 use tokio::sync::{broadcast, oneshot, watch};
 use tonic::Status;
 
-use crate::webhook::Webhook;
+use crate::webhook::{self, Webhook};
 use crate::{CoordinatorError, Options};
 
 /// Bounds the time between commits when events never stop coming.
@@ -59,13 +59,13 @@ impl Dispatcher {
         let started = (Instant::now(), SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default());
         let mut desk = Desk {
             scheduler: Scheduler::new(options.policy, store.saved()?, started.1),
-            store,
             now: started.1,
             sessions: HashMap::new(),
             disk_notice: None,
             watchers: HashMap::new(),
             after_commit: Vec::new(),
-            webhook: options.webhook.as_deref().map(Webhook::start).transpose()?,
+            webhook: options.webhook.as_deref().map(|url| Webhook::start(url, store.clone())).transpose()?,
+            store,
         };
         let ((tasks, inbox), floor) = (mpsc::channel(), options.free_space_floor);
         let (fail, failure) = watch::channel(None);
@@ -135,15 +135,19 @@ impl Desk {
                 updates.insert(campaign.id, Update { campaign: (**campaign).clone(), failures: Vec::new() });
             }
             if campaign.has_ended() {
-                ended.push(campaign.clone());
+                ended.push((**campaign).clone());
             }
         }
-        for Stored { failure, new_signatures } in self.store.commit(output.changes)? {
-            if let Some(webhook) = self.webhook.as_ref().filter(|_| !new_signatures.is_empty()) {
-                let plan = self.store.plan(failure.campaign)?;
-                let test = plan.cell(failure.run.cell).map_or("", |cell| &plan.test(cell).name);
-                new_signatures.iter().for_each(|signature| webhook.new_signature(signature, &failure, test));
-            }
+        let stored = self.store.commit_with_events(output.changes, |stored| match self.webhook {
+            Some(_) => webhook::events(&self.store, stored, &ended),
+            None => Ok(Vec::new()),
+        })?;
+        if let Some(webhook) = &self.webhook
+            && (!ended.is_empty() || stored.iter().any(|it| !it.new_signatures.is_empty()))
+        {
+            webhook.wake();
+        }
+        for Stored { failure, .. } in stored {
             let Failure { campaign, id: run, host: worker, outcome, .. } = &failure;
             tracing::info!(%campaign, %run, worker, %outcome, signature = failure.evidence.signatures.first().map(|it| it.id.as_str()), "evidence kept");
             if let Some(update) =
@@ -152,9 +156,6 @@ impl Desk {
                 let counted = failure.is_counted(replays_set_aside.contains(&(*campaign, failure.run.cell)));
                 update.failures.push((failure, counted));
             }
-        }
-        for (webhook, campaign) in self.webhook.iter().cycle().zip(ended) {
-            webhook.campaign_ended(&campaign);
         }
         for (worker, order) in output.orders {
             if let Order::Lease(lease) = &order {

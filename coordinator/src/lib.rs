@@ -6,6 +6,7 @@
 mod access;
 mod backup;
 mod baselines;
+mod damage;
 mod dispatcher;
 mod housekeeping;
 mod identity;
@@ -26,11 +27,16 @@ use jtfarm_bundle::Shelf;
 use jtfarm_store::{Retention, Store};
 
 pub use crate::backup::restore;
+pub use crate::damage::{Repaired, repair, verify};
 use crate::dispatcher::Dispatcher;
 pub use crate::identity::{Identity, init};
 pub use crate::retention::read_retention;
 pub use crate::server::Listener;
 pub use jtfarm_scheduler::Policy;
+pub use jtfarm_store::{Repair, Source};
+
+/// The directory of packs, in a farm's and in a backup.
+const BUNDLES: &str = "bundles";
 
 #[derive(Clone)]
 pub struct Options {
@@ -97,6 +103,8 @@ pub struct Coordinator {
     directory: Arc<Path>,
     /// Held while bundles are removed, and by a backup.
     sweeping: Arc<Mutex<()>>,
+    /// Held while an automatic backup is taken.
+    backing_up: Arc<Mutex<()>>,
 }
 
 impl Coordinator {
@@ -106,7 +114,8 @@ impl Coordinator {
         options: Options,
     ) -> Result<Self, CoordinatorError> {
         let store = Arc::new(Store::open(directory, options.retention)?);
-        let shelf = Arc::new(Shelf::open(&directory.join("bundles"))?);
+        identity::check_files(directory, &store)?;
+        let shelf = Arc::new(Shelf::open(&directory.join(BUNDLES))?);
         let dispatcher = Dispatcher::start(store.clone(), &options)?;
         Ok(Self {
             store,
@@ -116,12 +125,18 @@ impl Coordinator {
             options: options.into(),
             directory: directory.into(),
             sweeping: Arc::default(),
+            backing_up: Arc::default(),
         })
     }
 
-    /// Whether no campaign needs anything done.
+    /// Whether stopping now would cut nothing short.
     pub async fn is_idle(&self) -> bool {
-        self.dispatcher.ask(|desk| Ok(desk.scheduler.is_idle())).await.unwrap_or(true)
+        !self.is_busy().await && self.backing_up.try_lock().is_ok()
+    }
+
+    /// Whether any campaign needs anything done.
+    pub(crate) async fn is_busy(&self) -> bool {
+        self.dispatcher.ask(|desk| Ok(!desk.scheduler.is_idle())).await.unwrap_or(false)
     }
 
     pub(crate) async fn workers(&self) -> Result<Vec<jtfarm_model::WorkerStatus>, tonic::Status> {

@@ -4,119 +4,140 @@ use std::collections::BTreeMap;
 
 use itertools::Itertools;
 use jtfarm_model::{CampaignId, CellId, CellState, RunRecord};
-use serde_bytes::Bytes;
+use prost::Message;
 
-use crate::database::{Writes, pack, unpack};
-use crate::keys::{Key, Table, number_of};
-use crate::{Result, Store};
+use crate::database::{Database, Writes};
+use crate::rows::{self, FromRow};
+use crate::table::Value;
+use crate::tables::{CELLS, RUNS};
+use crate::{Result, StoreError};
 
 const CELLS_PER_BLOCK: u32 = 64;
 /// These fit one row when they are compressed.
 const RUNS_PER_ROW: usize = 256;
 /// A block's last row is filled up if it has fewer runs than this.
-const FEW_RUNS: usize = 64;
+const FEW_RUNS: u32 = 64;
 
-/// A state stays packed from its commit on, so that a fold only copies it.
-pub type Packed = serde_bytes::ByteBuf;
-type Block<'a> = BTreeMap<CellId, &'a Bytes>;
-
-pub fn block_of(cell: CellId) -> u32 {
-    cell.0 / CELLS_PER_BLOCK
+pub fn block_of(cell: u32) -> u32 {
+    cell / CELLS_PER_BLOCK
 }
 
-pub fn unpack_cells(block: &[u8]) -> Result<Vec<(CellId, CellState)>> {
-    unpack::<Vec<(CellId, &Bytes)>>(block)?
-        .into_iter()
-        .map(|(cell, state)| Ok((cell, unpack(state)?)))
-        .collect()
+pub fn cell_of(record: &rows::RunRecord) -> u32 {
+    record.run.as_ref().map_or(0, |run| run.cell)
 }
 
-fn unpack_runs(bytes: &[u8]) -> Result<Vec<RunRecord>> {
-    unpack(&zstd::decode_all(bytes)?)
+pub fn fold_cells(
+    database: &Database,
+    campaign: CampaignId,
+    cells: &[rows::Cell],
+    writes: &mut Writes,
+) -> Result<()> {
+    for (block, changed) in cells.iter().into_group_map_by(|cell| block_of(cell.id)) {
+        let key = CELLS.at((campaign, block));
+        let stored = database.get(&key)?.unwrap_or_default();
+        let mut newest = BTreeMap::new();
+        newest.extend(stored.cells.iter().chain(changed).map(|cell| (cell.id, cell)));
+        writes.put(key, &rows::Block { cells: newest.into_values().cloned().collect() });
+    }
+    Ok(())
 }
 
-impl Store {
-    pub(crate) fn fold_cells(
-        &self,
-        campaign: CampaignId,
-        cells: &[(CellId, Packed)],
-        writes: &mut Writes,
-    ) -> Result<()> {
-        for (block, changed) in cells.iter().into_group_map_by(|(cell, _)| block_of(*cell)) {
-            let key = Table::Cells.of(campaign).with_number(block);
-            let stored = self.database.get_bytes(&key)?;
-            let mut states: Block = stored.as_deref().map(unpack).transpose()?.unwrap_or_default();
-            states.extend(changed.into_iter().map(|(cell, state)| (*cell, Bytes::new(state))));
-            writes.put_packed(key, &states);
+pub fn cell(database: &Database, campaign: CampaignId, id: CellId) -> Result<CellState> {
+    let block = database.get(&CELLS.at((campaign, block_of(id.0))))?.unwrap_or_default();
+    let cell = block.cells.into_iter().find(|cell| cell.id == id.0);
+    cell.map_or_else(|| Ok(CellState::default()), |cell| CellState::from_bytes(cell.state))
+}
+
+/// In order. Cells that nothing has happened to are left out.
+pub fn cells(database: &Database, campaign: CampaignId) -> impl Iterator<Item = Result<rows::Cell>> {
+    database.values(CELLS.under(campaign)).map_ok(|block| block.cells).flatten_ok()
+}
+
+/// A state without its set of ordinals, which only the scheduler needs and which is slow to build.
+pub fn counts(cell: &rows::Cell) -> Result<CellState> {
+    let row = rows::CellState::decode(&cell.state[..])?;
+    Ok(CellState::from_row(rows::CellState { done: Vec::new(), ..row })?)
+}
+
+pub struct RunWriter(zstd::bulk::Compressor<'static>);
+
+impl RunWriter {
+    pub fn new() -> Result<Self> {
+        Ok(Self(zstd::bulk::Compressor::new(1)?))
+    }
+
+    /// A row of the runs in `earlier`, and then `records`.
+    pub fn row(&mut self, earlier: Option<rows::Runs>, records: &[&rows::RunRecord]) -> Result<rows::Runs> {
+        let count = earlier.as_ref().map_or(0, |runs| runs.count) + records.len() as u32;
+        let mut bytes = earlier.as_ref().map(decompress).transpose()?.unwrap_or_default();
+        for record in records {
+            record.encode_length_delimited(&mut bytes).expect("a vector grows");
         }
-        Ok(())
+        Ok(rows::Runs { count, size: bytes.len() as u64, compressed: self.0.compress(&bytes)?.into() })
     }
+}
 
-    pub(crate) fn cell(&self, campaign: CampaignId, cell: CellId) -> Result<CellState> {
-        let stored = self.database.get_bytes(&Table::Cells.of(campaign).with_number(block_of(cell)))?;
-        let states: Block = stored.as_deref().map(unpack).transpose()?.unwrap_or_default();
-        states.get(&cell).map_or_else(|| Ok(CellState::default()), |state| unpack(state))
+fn decompress(runs: &rows::Runs) -> Result<Vec<u8>> {
+    zstd::bulk::decompress(&runs.compressed, runs.size as usize).map_err(StoreError::unreadable)
+}
+
+fn records(runs: Result<rows::Runs>) -> Result<Vec<RunRecord>> {
+    let runs = runs?;
+    let (bytes, mut records) = (decompress(&runs)?, Vec::with_capacity(runs.count as usize));
+    let mut rest = &bytes[..];
+    while !rest.is_empty() {
+        records.push(RunRecord::from_row(rows::RunRecord::decode_length_delimited(&mut rest)?)?);
     }
+    Ok(records)
+}
 
-    /// In order. Cells that nothing has happened to are left out.
-    pub(crate) fn cells(&self, campaign: CampaignId) -> impl Iterator<Item = Result<(CellId, CellState)>> {
-        self.database.scan_bytes(Table::Cells.of(campaign)).map(|row| unpack_cells(&row?.1)).flatten_ok()
-    }
-
-    pub(crate) fn fold_runs<'a>(
-        &self,
-        campaign: CampaignId,
-        runs: impl Iterator<Item = &'a RunRecord>,
-        writes: &mut Writes,
-    ) -> Result<()> {
-        let mut compressor = zstd::bulk::Compressor::new(1)?;
-        for (block, new) in runs.into_group_map_by(|record| block_of(record.run.cell)) {
-            let prefix = Table::Runs.of(campaign).with_number(block);
-            let (mut first, mut last) = (0, Vec::new());
-            if let Some((key, bytes)) = self.database.scan_bytes(prefix.clone()).next_back().transpose()? {
-                // A row starts with its count, so that a full one need not be unpacked.
-                let is_full = usize::from(bytes[0]) + 1 >= FEW_RUNS;
-                first = number_of(&key) + u32::from(is_full);
-                last = if is_full { last } else { unpack_runs(&bytes[1..])? };
-            }
-            let all: Vec<&RunRecord> = last.iter().chain(new).collect();
-            for (records, row) in all.chunks(RUNS_PER_ROW).zip(first..) {
-                let bytes =
-                    [&[(records.len() - 1) as u8], &compressor.compress(&pack(&records))?[..]].concat();
-                writes.put_bytes(prefix.clone().with_number(row), bytes);
-            }
+pub fn fold_runs(
+    database: &Database,
+    campaign: CampaignId,
+    runs: &[rows::NewRun],
+    writes: &mut Writes,
+) -> Result<()> {
+    let mut writer = RunWriter::new()?;
+    let records = runs.iter().filter_map(|run| run.record.as_ref());
+    for (block, new) in records.into_group_map_by(|record| block_of(cell_of(record))) {
+        let (mut number, mut earlier) =
+            match database.scan(RUNS.under_both(campaign, block)).next_back().transpose()? {
+                Some(((.., number), last)) if last.count < FEW_RUNS => (number, Some(last)),
+                Some(((.., number), _)) => (number + 1, None),
+                None => (0, None),
+            };
+        let mut rest = &new[..];
+        while !rest.is_empty() {
+            let room = RUNS_PER_ROW - earlier.as_ref().map_or(0, |runs| runs.count as usize);
+            let (now, later) = rest.split_at(room.min(rest.len()));
+            writes.put(RUNS.at((campaign, block, number)), &writer.row(earlier.take(), now)?);
+            (number, rest) = (number + 1, later);
         }
-        Ok(())
     }
+    Ok(())
+}
 
-    fn runs_under(&self, prefix: Key) -> impl DoubleEndedIterator<Item = Result<Vec<RunRecord>>> {
-        self.database.scan_bytes(prefix).map(|row| unpack_runs(&row?.1[1..]))
-    }
+/// A row at a time: by blocks of cells, and in each as they came.
+pub fn runs(database: &Database, campaign: CampaignId) -> impl Iterator<Item = Result<Vec<RunRecord>>> {
+    database.values(RUNS.under(campaign)).map(records)
+}
 
-    /// The runs of a block of cells, a row at a time, as they came.
-    pub(crate) fn runs_of_block(
-        &self,
-        campaign: CampaignId,
-        block: u32,
-    ) -> impl DoubleEndedIterator<Item = Result<Vec<RunRecord>>> {
-        self.runs_under(Table::Runs.of(campaign).with_number(block))
-    }
+/// A row at a time, as they came.
+pub fn runs_of_block(
+    database: &Database,
+    campaign: CampaignId,
+    block: u32,
+) -> impl DoubleEndedIterator<Item = Result<Vec<RunRecord>>> {
+    database.values(RUNS.under_both(campaign, block)).map(records)
+}
 
-    /// Every run that was reported under a live lease, a row at a time: by blocks of cells, and in each as they came.
-    pub fn runs(&self, campaign: CampaignId) -> Result<impl Iterator<Item = Result<Vec<RunRecord>>>> {
-        drop(self.folded(campaign)?);
-        Ok(self.runs_under(Table::Runs.of(campaign)))
-    }
-
-    /// A cell's runs, the newest first.
-    pub fn runs_of_cell(
-        &self,
-        campaign: CampaignId,
-        cell: CellId,
-    ) -> Result<impl Iterator<Item = Result<RunRecord>>> {
-        drop(self.folded(campaign)?);
-        let newest_first =
-            self.runs_of_block(campaign, block_of(cell)).rev().map_ok(|row| row.into_iter().rev());
-        Ok(newest_first.flatten_ok().filter_ok(move |record| record.run.cell == cell))
-    }
+/// The newest first.
+pub fn runs_of_cell(
+    database: &Database,
+    campaign: CampaignId,
+    cell: CellId,
+) -> impl Iterator<Item = Result<RunRecord>> {
+    let newest_first =
+        runs_of_block(database, campaign, block_of(cell.0)).rev().map_ok(|row| row.into_iter().rev());
+    newest_first.flatten_ok().filter_ok(move |record| record.run.cell == cell)
 }

@@ -2,38 +2,44 @@
 
 use std::time::{Duration, SystemTime};
 
-use itertools::Itertools;
-use jtfarm_model::{
-    Campaign, CampaignId, CellId, CellLabel, Failure, FailureReport, LeaseId, Run, RunRecord,
-};
+use itertools::{Either, Itertools};
+use jtfarm_model::{Campaign, CampaignId, CellId, CellLabel, Failure, FailureReport, Run, RunRecord};
 
-use crate::keys::Table;
-use crate::results::by_signature;
-use crate::{Result, Store, StoreError};
+use crate::artifacts::Artifacts;
+use crate::campaigns::Campaigns;
+use crate::evidence::RunPlace;
+use crate::table::Word;
+use crate::tables::{FAILURES, FAILURES_BY_SIGNATURE, RUN_PLACES};
+use crate::{Result, StoreError, blocks};
 
-impl Store {
-    pub fn has_evidence(&self, id: CampaignId) -> Result<bool> {
-        Ok(self.database.scan_bytes(Table::Signature.of(id)).next().transpose()?.is_some())
-    }
+#[derive(Clone, Copy)]
+pub struct Failures<'a> {
+    pub campaigns: &'a Campaigns,
+    pub artifacts: &'a Artifacts,
+}
 
-    /// The runs with evidence, by cell and ordinal. If `signatures` are given, only those with one of them.
-    pub fn failures<'a>(
-        &'a self,
+impl<'a> Failures<'a> {
+    pub fn of_campaign(
+        self,
         id: CampaignId,
-        signatures: &'a [String],
-    ) -> Result<impl Iterator<Item = Result<FailureReport>> + 'a> {
-        drop(self.folded(id)?);
-        let prefixes = match signatures {
-            [] => vec![Table::Failure.of(id)],
-            _ => signatures.iter().map(|signature| by_signature(id, signature)).collect(),
+        signatures: &[String],
+    ) -> Result<impl Iterator<Item = Result<FailureReport>> + use<'a>> {
+        drop(self.campaigns.folded(id)?);
+        let database = &self.campaigns.database;
+        let failures = if signatures.is_empty() {
+            Either::Left(database.values(FAILURES.under(id)))
+        } else {
+            let results = signatures.iter().map(|signature| {
+                let rows = FAILURES_BY_SIGNATURE.under_both(id, Word(signature.clone()));
+                database.keys(rows).map(|key| key.map(|(.., result)| result))
+            });
+            let results = results
+                .kmerge_by(|a, b| a.as_ref().ok() < b.as_ref().ok())
+                .dedup_by(|a, b| a.as_ref().ok() == b.as_ref().ok());
+            Either::Right(results.filter_map(move |result| {
+                result.and_then(|result| database.get(&FAILURES.at((id, result)))).transpose()
+            }))
         };
-        let keys = prefixes.into_iter().map(|prefix| self.database.keys(prefix));
-        let keys = keys
-            .kmerge_by(|a, b| a.as_ref().ok() < b.as_ref().ok())
-            .dedup_by(|a, b| a.as_ref().ok() == b.as_ref().ok());
-        let failures = keys.filter_map(move |key| {
-            key.and_then(|key| self.database.get(&Table::Failure.of(id).with(key))).transpose()
-        });
         let mut last: Option<(CellId, (CellLabel, bool))> = None;
         Ok(failures.map(move |failure| {
             let failure: Failure = failure?;
@@ -44,33 +50,35 @@ impl Store {
         }))
     }
 
-    /// By the start of its id.
-    pub fn find_run(&self, reference: &str) -> Result<FailureReport> {
+    pub fn find(&self, reference: &str) -> Result<FailureReport> {
         let not_found =
             || StoreError::NotFound(format!("run `{reference}`; `jtfarm report --runs` lists a campaign's"));
-        let mut found =
-            self.database.values::<(CampaignId, Run, LeaseId)>(Table::RunIndex.all().with(reference));
-        let failure: Option<Failure> = match (found.next().transpose()?, found.next()) {
+        let database = &self.campaigns.database;
+        let mut found = database.values(RUN_PLACES.starting_with(reference));
+        let failure = match (found.next().transpose()?, found.next()) {
             (Some(_), Some(_)) => return Err(StoreError::Ambiguous(reference.to_owned())),
-            (Some((campaign, run, lease)), None) => {
-                self.database.get(&Table::Failure.of(campaign).with_result(run, lease))?
+            (Some(RunPlace { campaign, run, lease }), None) => {
+                database.get(&FAILURES.at((campaign, (run, lease))))?
             }
             (None, _) => self.find_plain_run(reference)?,
         };
         let failure = failure.ok_or_else(not_found)?;
-        drop(self.folded(failure.campaign)?);
+        drop(self.campaigns.folded(failure.campaign)?);
         let facts = self.cell_facts(failure.campaign, failure.run.cell)?;
         self.describe(failure, facts)
     }
 
     /// A run without evidence has no row of its own, but its id says where it would be in each campaign.
     fn find_plain_run(&self, reference: &str) -> Result<Option<Failure>> {
-        for Campaign { id: campaign, progress, .. } in self.campaigns()? {
+        for Campaign { id: campaign, progress, .. } in self.campaigns.all()? {
             let Some(run) = Run::with_id(reference, campaign).filter(|run| run.cell.0 < progress.cells)
             else {
                 continue;
             };
-            let found = self.runs_of_cell(campaign, run.cell)?.filter_ok(|record| record.run == run).next();
+            drop(self.campaigns.folded(campaign)?);
+            let found = blocks::runs_of_cell(&self.campaigns.database, campaign, run.cell)
+                .filter_ok(|record| record.run == run)
+                .next();
             if let Some(RunRecord { outcome, way, millis, seed, host, ended_millis, .. }) =
                 found.transpose()?
             {
@@ -94,9 +102,12 @@ impl Store {
 
     /// Its label, and whether its replays have been set aside.
     fn cell_facts(&self, campaign: CampaignId, id: CellId) -> Result<(CellLabel, bool)> {
-        let plan = self.plan(campaign)?;
+        let plan = self.campaigns.plan(campaign)?;
         let cell = plan.cell(id).ok_or_else(|| StoreError::NotFound(format!("cell {id}")))?;
-        Ok((CellLabel::of(&plan, cell), self.cell(campaign, id)?.replay_distrusted))
+        Ok((
+            CellLabel::of(&plan, cell),
+            blocks::cell(&self.campaigns.database, campaign, id)?.replay_distrusted,
+        ))
     }
 
     fn describe(
@@ -105,7 +116,7 @@ impl Store {
         (label, distrusted): (CellLabel, bool),
     ) -> Result<FailureReport> {
         for artifact in &mut failure.evidence.artifacts {
-            self.note_if_dropped(failure.campaign, artifact)?;
+            self.artifacts.note_if_dropped(failure.campaign, artifact)?;
         }
         let counted = failure.is_counted(distrusted);
         Ok(FailureReport { label, failure, counted })

@@ -4,17 +4,20 @@ use std::collections::BTreeMap;
 
 use itertools::Itertools;
 use jtfarm_model::{CampaignId, CellId, CountByWay, RunRecord, TallyByWay, Way};
-use serde::{Deserialize, Serialize};
 
-use crate::blocks::block_of;
-use crate::database::{Writes, unpack};
-use crate::keys::{Key, Table, number_of};
-use crate::{Result, Store};
+use crate::Result;
+use crate::blocks::{block_of, cell_of, runs_of_block};
+use crate::database::{Database, Writes};
+use crate::rows::{self, FromRow};
+use crate::tables::HOSTS;
 
-/// One cell's counts, by host.
-pub type Hosts = BTreeMap<String, HostCounts>;
+/// One cell's counts.
+#[derive(Default)]
+pub struct Hosts {
+    pub by_name: BTreeMap<String, HostCounts>,
+}
 
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Default)]
 pub struct HostCounts {
     pub tally: TallyByWay,
     pub signatures: BTreeMap<String, CountByWay>,
@@ -26,62 +29,51 @@ impl HostCounts {
     }
 }
 
-pub fn hosts_key(campaign: CampaignId, cell: CellId) -> Key {
-    Table::Hosts.of(campaign).with_number(cell.0)
-}
-
-fn count(hosts: &mut Hosts, record: &RunRecord, signatures: &[String]) {
-    let counts = hosts.entry(record.host.clone()).or_default();
-    counts.tally[record.way].count(record.outcome);
-    counts.count_signatures(signatures, record.way);
-}
-
-impl Store {
-    pub(crate) fn hosts(&self, campaign: CampaignId) -> impl Iterator<Item = Result<(CellId, Hosts)>> {
-        let rows = self.database.scan_bytes(Table::Hosts.of(campaign));
-        rows.map(|row| row.and_then(|(key, bytes)| Ok((CellId(number_of(&key)), unpack(&bytes)?))))
+impl Hosts {
+    fn count(&mut self, record: RunRecord, signatures: &[String]) {
+        let counts = self.by_name.entry(record.host).or_default();
+        counts.tally[record.way].count(record.outcome);
+        counts.count_signatures(signatures, record.way);
     }
+}
 
-    /// `runs` are not in their table yet.
-    pub(crate) fn fold_hosts(
-        &self,
-        campaign: CampaignId,
-        runs: &[(RunRecord, Vec<String>)],
-        writes: &mut Writes,
-    ) -> Result<()> {
-        for (block, runs) in runs.iter().into_group_map_by(|(record, _)| block_of(record.run.cell)) {
-            let (mut cells, mut newly_failing) = (BTreeMap::<CellId, Hosts>::new(), BTreeMap::new());
-            let first = runs.iter().map(|(record, _)| record.run.cell).min().unwrap_or_default();
-            let last = runs.iter().map(|(record, _)| record.run.cell).max().unwrap_or_default();
-            for row in self.database.range(hosts_key(campaign, first), hosts_key(campaign, last)) {
-                let (key, bytes) = row?;
-                cells.insert(CellId(number_of(&key[key.len() - 4..])), unpack(&bytes)?);
-            }
-            for (record, _) in
-                runs.iter().filter(|(record, ids)| !ids.is_empty() && !cells.contains_key(&record.run.cell))
-            {
-                newly_failing.insert(record.run.cell, Hosts::new());
-            }
-            if !newly_failing.is_empty() {
-                for record in self.runs_of_block(campaign, block).flatten_ok() {
-                    let record = record?;
-                    newly_failing
-                        .get_mut(&record.run.cell)
-                        .into_iter()
-                        .for_each(|hosts| count(hosts, &record, &[]));
+/// `runs` are not in their table yet.
+pub fn fold(
+    database: &Database,
+    campaign: CampaignId,
+    runs: &[rows::NewRun],
+    writes: &mut Writes,
+) -> Result<()> {
+    let runs = runs.iter().map(|run| (CellId(run.record.as_ref().map_or(0, cell_of)), run));
+    for (block, runs) in runs.into_group_map_by(|(cell, _)| block_of(cell.0)) {
+        let Some((first, last)) = runs.iter().map(|&(cell, _)| cell).minmax().into_option() else { continue };
+        let stored = database.range(HOSTS, HOSTS.at((campaign, first)), HOSTS.at((campaign, last)));
+        let mut cells: BTreeMap<CellId, Hosts> =
+            stored.map_ok(|((_, cell), hosts)| (cell, hosts)).try_collect()?;
+        let mut newly_failing: BTreeMap<CellId, Hosts> = runs
+            .iter()
+            .filter(|(cell, run)| !run.signatures.is_empty() && !cells.contains_key(cell))
+            .map(|&(cell, _)| (cell, Hosts::default()))
+            .collect();
+        if !newly_failing.is_empty() {
+            for record in runs_of_block(database, campaign, block).flatten_ok() {
+                let record = record?;
+                if let Some(hosts) = newly_failing.get_mut(&record.run.cell) {
+                    hosts.count(record, &[]);
                 }
             }
-            cells.append(&mut newly_failing);
-            for (record, ids) in &runs {
-                cells.get_mut(&record.run.cell).into_iter().for_each(|hosts| count(hosts, record, ids));
-            }
-            for cell in runs.iter().map(|(record, _)| record.run.cell) {
-                cells
-                    .remove(&cell)
-                    .into_iter()
-                    .for_each(|hosts| writes.put_packed(hosts_key(campaign, cell), &hosts));
+        }
+        cells.append(&mut newly_failing);
+        for (cell, run) in &runs {
+            if let Some(hosts) = cells.get_mut(cell) {
+                hosts.count(RunRecord::from_row(run.record.clone())?, &run.signatures);
             }
         }
-        Ok(())
+        for (cell, _) in runs {
+            if let Some(hosts) = cells.remove(&cell) {
+                writes.put(HOSTS.at((campaign, cell)), &hosts);
+            }
+        }
     }
+    Ok(())
 }

@@ -6,63 +6,62 @@ use itertools::Itertools;
 use jtfarm_model::stats::{IntervalMethod, Rate, Sample};
 use jtfarm_model::{
     Campaign, CampaignId, CellId, CellLabel, CellReport, CellState, HostTally, NotRun, NotRunKind,
-    Occurrences, Report, SignatureReport, apply_rules,
+    Occurrences, Report, Rule, SignatureReport, apply_rules,
 };
 
-use crate::blocks::unpack_cells;
-use crate::database::unpack;
-use crate::hosts::{Hosts, hosts_key};
-use crate::keys::{Table, number_of};
-use crate::results::SignatureRow;
-use crate::{Result, Store, StoreError};
+use crate::campaigns::Campaigns;
+use crate::evidence::SeenSignature;
+use crate::hosts::Hosts;
+use crate::tables::{CELLS, HOSTS, SIGNATURES};
+use crate::{Result, StoreError, blocks};
 
-impl Store {
-    pub fn report(&self, id: CampaignId) -> Result<Report> {
-        // The rows of a running campaign must all be of one instant. Commits wait only while they are copied.
-        let writer = self.folded(id)?;
-        let (campaign, plan) = (self.campaign(id)?, self.plan(id)?);
-        let writer = (!campaign.is_at_rest()).then_some(writer);
-        let copy = |table: Table| self.database.scan_bytes(table.of(id)).collect::<Result<Vec<_>>>();
-        let (blocks, hosts, signatures) =
-            (copy(Table::Cells)?, copy(Table::Hosts)?, self.signature_rows(id)?);
-        drop(writer);
+pub fn of_campaign(campaigns: &Campaigns, id: CampaignId, rules: &[Rule]) -> Result<Report> {
+    // The rows of a running campaign must all be of one instant. Commits wait only while they are copied.
+    let (journal, database) = (campaigns.folded(id)?, &campaigns.database);
+    let (campaign, plan) = (campaigns.get(id)?, campaigns.plan(id)?);
+    let journal = (!campaign.is_at_rest()).then_some(journal);
+    let (blocks, hosts) = (database.copy(CELLS.under(id))?, database.copy(HOSTS.under(id))?);
+    let signatures = database.values(SIGNATURES.under(id)).try_collect()?;
+    drop(journal);
 
-        let (mut reader, filtered) = (Reader::of(&campaign), plan.filtered());
-        let mut states = blocks.into_iter().map(|(_, block)| unpack_cells(&block)).flatten_ok().peekable();
-        let mut cells = Vec::with_capacity(campaign.progress.cells as usize);
-        for (cell, label) in CellLabel::all(&plan) {
-            let own = states.next_if(|row| row.as_ref().map_or(true, |(id, _)| *id == cell.id));
-            let state = own.transpose()?.map(|(_, state)| state).unwrap_or_default();
-            cells.push(reader.cell(cell.id, label, state, filtered.get(&(cell.setup, cell.test)).copied()));
-        }
-        for (key, bytes) in hosts {
-            reader.add_hosts(&mut cells[number_of(&key) as usize], unpack(&bytes)?);
-        }
-        let signatures = apply_rules(reader.signatures(signatures), &self.rules()?);
-        Ok(Report { campaign, cells, signatures })
+    let (mut reader, filtered) = (Reader::of(&campaign), plan.filtered());
+    let mut rows = blocks.map_ok(|(_, block)| block.cells).flatten_ok().peekable();
+    let mut cells = Vec::with_capacity(campaign.progress.cells as usize);
+    for (cell, label) in CellLabel::all(&plan) {
+        let state = match rows.next_if(|row| row.as_ref().map_or(true, |row| row.id == cell.id.0)) {
+            Some(row) => blocks::counts(&row?)?,
+            None => CellState::default(),
+        };
+        cells.push(reader.cell(cell.id, label, state, filtered.get(&(cell.setup, cell.test)).copied()));
     }
-
-    /// One cell, and its causes with their runs in it. This takes no longer in a large campaign.
-    pub fn report_on_cell(&self, id: CampaignId, cell: CellId) -> Result<(CellReport, Vec<SignatureReport>)> {
-        let writer = self.folded(id)?;
-        let (campaign, plan) = (self.campaign(id)?, self.plan(id)?);
-        let cell =
-            plan.cell(cell).ok_or_else(|| StoreError::NotFound(format!("cell {cell} in this campaign")))?;
-        let hosts = self.database.get_bytes(&hosts_key(id, cell.id))?;
-        let (state, signatures) = (self.cell(id, cell.id)?, self.signature_rows(id)?);
-        drop(writer);
-
-        let (mut reader, mut filters) = (Reader::of(&campaign), plan.setup(cell).filtered.iter());
-        let filtered = filters.find(|it| it.tests.contains(&cell.test)).map(|it| &it.reason);
-        let mut report = reader.cell(cell.id, CellLabel::of(&plan, cell), state, filtered);
-        reader.add_hosts(&mut report, hosts.as_deref().map(unpack).transpose()?.unwrap_or_default());
-        let causes = reader.signatures(signatures).into_iter().filter(|it| it.count > 0).collect();
-        Ok((report, apply_rules(causes, &self.rules()?)))
+    for row in hosts {
+        let ((_, cell), hosts) = row?;
+        reader.add_hosts(&mut cells[cell.0 as usize], hosts);
     }
+    let signatures = apply_rules(reader.signatures(signatures), rules);
+    Ok(Report { campaign, cells, signatures })
+}
 
-    fn signature_rows(&self, id: CampaignId) -> Result<Vec<SignatureRow>> {
-        self.database.values(Table::Signature.of(id)).collect()
-    }
+pub fn of_cell(
+    campaigns: &Campaigns,
+    id: CampaignId,
+    cell: CellId,
+    rules: &[Rule],
+) -> Result<(CellReport, Vec<SignatureReport>)> {
+    let (journal, database) = (campaigns.folded(id)?, &campaigns.database);
+    let (campaign, plan) = (campaigns.get(id)?, campaigns.plan(id)?);
+    let cell =
+        plan.cell(cell).ok_or_else(|| StoreError::NotFound(format!("cell {cell} in this campaign")))?;
+    let (state, hosts) = (blocks::cell(database, id, cell.id)?, database.get(&HOSTS.at((id, cell.id)))?);
+    let signatures = database.values(SIGNATURES.under(id)).try_collect()?;
+    drop(journal);
+
+    let (mut reader, mut filters) = (Reader::of(&campaign), plan.setup(cell).filtered.iter());
+    let filtered = filters.find(|it| it.tests.contains(&cell.test)).map(|it| &it.reason);
+    let mut report = reader.cell(cell.id, CellLabel::of(&plan, cell), state, filtered);
+    reader.add_hosts(&mut report, hosts.unwrap_or_default());
+    let causes = reader.signatures(signatures).into_iter().filter(|it| it.count > 0).collect();
+    Ok((report, apply_rules(causes, rules)))
 }
 
 /// Turns one campaign's rows into the parts of its report.
@@ -115,7 +114,7 @@ impl Reader {
 
     fn add_hosts(&mut self, report: &mut CellReport, hosts: Hosts) {
         let (cell, distrusted) = (report.cell, report.set_aside.is_some());
-        for (host, counts) in hosts {
+        for (host, counts) in hosts.by_name {
             for (signature, count) in counts.signatures {
                 let found = Occurrences { cell, host: host.clone(), count: count.counted(distrusted) };
                 self.occurrences.entry(signature).or_default().extend((found.count > 0).then_some(found));
@@ -125,8 +124,8 @@ impl Reader {
     }
 
     /// Each is counted in the cells whose hosts have been added.
-    fn signatures(mut self, rows: Vec<SignatureRow>) -> Vec<SignatureReport> {
-        let report = |SignatureRow { signature, example_run, seen, .. }| {
+    fn signatures(mut self, rows: Vec<SeenSignature>) -> Vec<SignatureReport> {
+        let report = |SeenSignature { signature, example_run, seen, .. }| {
             let occurrences = self.occurrences.remove(&signature.id).unwrap_or_default();
             let count = occurrences.iter().map(|found| found.count).sum();
             SignatureReport {

@@ -1,22 +1,31 @@
 //! The rules that a farm's users share.
 
+use std::sync::{Arc, Mutex};
+
 use jtfarm_model::Rule;
 
-use crate::database::Writes;
-use crate::keys::Table;
-use crate::{Result, Store, StoreError, lock};
+use crate::database::{Database, Writes};
+use crate::tables::RULES;
+use crate::{Result, StoreError, lock};
 
-impl Store {
-    /// By name.
-    pub fn rules(&self) -> Result<Vec<Rule>> {
-        self.database.values(Table::Rule.all()).collect()
+pub struct Rules {
+    database: Arc<Database>,
+    changing: Mutex<()>,
+}
+
+impl Rules {
+    pub fn new(database: Arc<Database>) -> Self {
+        Self { database, changing: Mutex::new(()) }
     }
 
-    /// Adds to the rule of that name, if there is one.
-    pub fn add_rule(&self, added: Rule) -> Result<Rule> {
-        let _writer = lock(&self.writer);
-        let key = Table::Rule.all().with(&added.name);
-        let known: Rule = self.database.get(&key)?.unwrap_or_default();
+    pub fn all(&self) -> Result<Vec<Rule>> {
+        self.database.values(RULES.all()).collect()
+    }
+
+    pub fn add(&self, added: Rule) -> Result<Rule> {
+        let _changing = lock(&self.changing);
+        let key = RULES.at(added.name.clone());
+        let known = self.database.get(&key)?.unwrap_or_default();
         let union = |mut known: Vec<String>, added: Vec<String>| {
             known.extend(added);
             known.sort();
@@ -31,13 +40,12 @@ impl Store {
         self.database.commit(Writes::of(key, &rule)).map(|()| rule)
     }
 
-    pub fn remove_rule(&self, name: &str) -> Result<()> {
-        let _writer = lock(&self.writer);
-        let (key, mut writes) = (Table::Rule.all().with(name), Writes::default());
+    pub fn remove(&self, name: &str) -> Result<()> {
+        let _changing = lock(&self.changing);
+        let key = RULES.at(name.to_owned());
         if !self.database.contains(&key)? {
             return Err(StoreError::NotFound(format!("rule `{name}`; `jtfarm rules` lists them")));
         }
-        writes.remove(key);
-        self.database.commit(writes)
+        self.database.commit(Writes::removal(key))
     }
 }

@@ -205,10 +205,10 @@ fn a_superseded_failure_is_kept_once_and_outside_the_counts_and_regrouping_keeps
 #[test]
 fn data_of_a_newer_format_is_refused() {
     let directory = tempfile::tempdir().unwrap();
-    sled::open(directory.path().join("results")).unwrap().insert("mformat", "\x002").unwrap();
+    sled::open(directory.path().join("results")).unwrap().insert("mformat", "\x003").unwrap();
     assert!(matches!(
         Store::open(directory.path(), Retention::default()),
-        Err(StoreError::Format { found: 2, .. })
+        Err(StoreError::Format { found: 3, .. })
     ));
 }
 

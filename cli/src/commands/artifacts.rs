@@ -7,13 +7,13 @@ use std::path::{Component, Path};
 use anyhow::{Context, Result, bail, ensure};
 use bytesize::ByteSize;
 use itertools::Itertools;
-use jtfarm_model::text::{counted, printable_lines};
+use jtfarm_model::text::{counted, printable, printable_lines};
 use jtfarm_model::{Artifact, CampaignId, FailureReport};
 use jtfarm_proto::{Wire, from_wire, v1};
-use tonic::Code;
+use tonic::{Code, Status};
 
 use crate::farm::{Farm, collect};
-use crate::view;
+use crate::{FarmFailed, view};
 use jtfarm_report::table::Table;
 
 pub async fn execute(
@@ -31,24 +31,50 @@ pub async fn execute(
         );
         return print_file(farm, &failures[0], name).await;
     }
-    if let Some(output) = output {
-        let mut saved = 0;
-        for FailureReport { failure, .. } in &failures {
-            let directory = if is_one_run { output.to_owned() } else { output.join(failure.id.to_string()) };
-            for artifact in failure.evidence.artifacts.iter().filter(|artifact| artifact.digest.is_some()) {
-                save(farm, failure.campaign, artifact, &directory).await?;
-                saved += 1;
+    let damaged = match output {
+        Some(output) => save_all(farm, &failures, is_one_run, output).await?,
+        None => 0,
+    };
+    list(&failures, json)?;
+    ensure!(
+        damaged == 0,
+        FarmFailed(format!("the farm could not give {}", counted(damaged, "damaged file")))
+    );
+    Ok(())
+}
+
+/// Names each file that is damaged and goes on with the rest. Their number is returned.
+async fn save_all(farm: &Farm, failures: &[FailureReport], is_one_run: bool, output: &Path) -> Result<u64> {
+    let is_damage = |error: &anyhow::Error| {
+        error.is::<FarmFailed>()
+            || error.downcast_ref::<Status>().is_some_and(|it| it.code() == Code::DataLoss)
+    };
+    let (mut saved, mut damaged) = (0, 0);
+    for FailureReport { failure, .. } in failures {
+        let directory = if is_one_run { output.to_owned() } else { output.join(failure.id.to_string()) };
+        for artifact in failure.evidence.artifacts.iter().filter(|artifact| artifact.digest.is_some()) {
+            match save(farm, failure.campaign, artifact, &directory).await {
+                Err(error) if is_damage(&error) => {
+                    fs::remove_file(directory.join(&artifact.name))?;
+                    view::note(&printable(&format!("{} of run {} is damaged", artifact.name, failure.id)));
+                    damaged += 1;
+                }
+                result => result.map(|()| saved += 1)?,
             }
         }
-        view::note(&format!("Saved {} in {}", counted(saved, "file"), output.display()));
     }
+    view::note(&format!("Saved {} in {}", counted(saved, "file"), output.display()));
+    Ok(damaged)
+}
+
+fn list(failures: &[FailureReport], json: bool) -> Result<()> {
     if json {
         return view::print_json(
             &failures.iter().map(jtfarm_report::formats::json::FailureJson::of).collect_vec(),
         );
     }
     let mut table = Table::new(["run", "outcome", "test", "file", "size"]);
-    for FailureReport { label, failure, .. } in &failures {
+    for FailureReport { label, failure, .. } in failures {
         for Artifact { name, size, dropped, .. } in &failure.evidence.artifacts {
             let size = format!(
                 "{}{}",
@@ -148,6 +174,6 @@ pub async fn download(
         hasher.update(&piece.data);
         into.write_all(&piece.data)?;
     }
-    ensure!(hasher.finalize() == digest.0, crate::FarmFailed(format!("{} came back damaged", artifact.name)));
+    ensure!(hasher.finalize() == digest.0, FarmFailed(format!("{} came back damaged", artifact.name)));
     Ok(into.flush()?)
 }

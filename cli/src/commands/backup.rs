@@ -7,7 +7,7 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use bytesize::ByteSize;
 use jtfarm_model::Campaign;
-use jtfarm_model::text::counted;
+use jtfarm_model::text::{counted, printable};
 use tokio_util::sync::CancellationToken;
 
 use crate::farm::{Farm, collect};
@@ -18,12 +18,12 @@ use crate::{Exit, view};
 pub async fn backup(farm: &Farm, path: &Path, json: bool) -> Result<Exit> {
     let mut interrupts = Interrupts::catch()?;
     tokio::select! {
-        saved = save(farm, path, json) => saved.map(|()| Exit::Success),
+        saved = save(farm, path, json) => saved,
         _ = interrupts.next() => Ok(Exit::Interrupted),
     }
 }
 
-async fn save(farm: &Farm, path: &Path, json: bool) -> Result<()> {
+async fn save(farm: &Farm, path: &Path, json: bool) -> Result<Exit> {
     let campaigns = collect::<Campaign, _>(farm.connection.campaigns().list(()).await?).await?.len() as u64;
     // A forgotten --coordinator must not put an empty farm in a good backup's place.
     ensure!(
@@ -34,15 +34,17 @@ async fn save(farm: &Farm, path: &Path, json: bool) -> Result<()> {
     let cannot_write = || format!("cannot write {}", path.display());
     let directory = std::path::absolute(path)?.parent().unwrap_or(path).to_owned();
     let mut file = tempfile::NamedTempFile::new_in(&directory).with_context(cannot_write)?;
+    let mut left_out = Vec::new();
     let mut pieces = farm.connection.farm().backup(()).await?.into_inner();
     while let Some(piece) = pieces.message().await? {
         file.write_all(&piece.data).with_context(cannot_write)?;
+        left_out.extend(piece.left_out.map(|damage| damage.description));
     }
     file.as_file().sync_all().with_context(cannot_write)?;
     let bytes = file.persist(path).with_context(cannot_write)?.metadata()?.len();
     File::open(directory)?.sync_all()?;
     if json {
-        view::print_json(&serde_json::json!({ "backup": path, "bytes": bytes }))
+        view::print_json(&serde_json::json!({ "backup": path, "bytes": bytes, "left_out": left_out }))?;
     } else {
         let (kind, campaigns) =
             (if farm.is_local() { "local" } else { "shared" }, counted(campaigns, "campaign"));
@@ -50,8 +52,17 @@ async fn save(farm: &Farm, path: &Path, json: bool) -> Result<()> {
             "Saved the {kind} farm, with {campaigns}, in {} ({})",
             path.display(),
             ByteSize(bytes)
-        ))
+        ))?;
     }
+    if left_out.is_empty() {
+        return Ok(Exit::Success);
+    }
+    left_out.iter().for_each(|damage| view::note(&printable(damage)));
+    view::note(&format!(
+        "The backup has all but {}. Keep an older backup if it has what is missing.",
+        counted(left_out.len() as u64, "damaged file")
+    ));
+    Ok(Exit::Inconclusive)
 }
 
 /// Fails once it is cancelled, so that what reads it clears up as it does after a damaged backup.

@@ -1,4 +1,4 @@
-//! Checks that this machine can run tests, and says what to mend.
+//! Checks that this machine can run tests, or that a farm's files are whole, and says what to mend.
 
 use std::net::ToSocketAddrs;
 use std::path::Path;
@@ -16,7 +16,7 @@ use serde::Serialize;
 
 use crate::arguments::{Common, DoctorArguments};
 use crate::farm::Farm;
-use crate::{Exit, view};
+use crate::{Exit, FarmFailed, view};
 
 const LEAST_DISK: u64 = 2 << 30;
 const LEAST_MEMORY: u64 = 1 << 30;
@@ -140,8 +140,35 @@ async fn coordinator(common: &Common, is_worker: bool) -> Result<String> {
     Ok(format!("it answers, and knows this machine as {name} ({role})"))
 }
 
+async fn damage_of_running_farm(common: &Common) -> Result<Vec<String>> {
+    let farm = match Farm::open(common).await {
+        // A local farm whose results are damaged does not start, and says why.
+        Err(refusal) if refusal.is::<FarmFailed>() => return Ok(vec![refusal.to_string()]),
+        farm => farm?,
+    };
+    let (mut stream, mut found) = (farm.connection.farm().verify(()).await?.into_inner(), Vec::new());
+    while let Some(damage) = stream.message().await? {
+        found.push(damage.description);
+    }
+    Ok(found)
+}
+
+async fn check_farm(
+    directory: Option<&Path>,
+    common: &Common,
+) -> Result<Vec<(&'static str, Result<String>)>> {
+    let damage = match directory {
+        Some(directory) => jtfarm_coordinator::verify(directory)?,
+        None => damage_of_running_farm(common).await?,
+    };
+    Ok(match damage.is_empty() {
+        true => vec![("farm", Ok("its results, backups, artifacts and bundles are whole".to_owned()))],
+        false => damage.into_iter().map(|damage| ("farm", Err(anyhow::anyhow!(damage)))).collect(),
+    })
+}
+
 /// A worker needs neither a JDK nor jtreg, since campaigns bring theirs.
-pub async fn execute(arguments: &DoctorArguments, common: &Common) -> Result<Exit> {
+async fn check_machine(arguments: &DoctorArguments, common: &Common) -> Vec<(&'static str, Result<String>)> {
     let (home, is_worker) = (arguments.jdk.as_deref(), arguments.worker);
     let mut found = vec![
         ("machine", capacity()),
@@ -156,6 +183,14 @@ pub async fn execute(arguments: &DoctorArguments, common: &Common) -> Result<Exi
     if is_worker || common.remote().is_some() {
         found.push(("coordinator", coordinator(common, is_worker).await));
     }
+    found
+}
+
+pub async fn execute(arguments: &DoctorArguments, common: &Common) -> Result<Exit> {
+    let found = match &arguments.farm {
+        Some(directory) => check_farm(directory.as_deref(), common).await?,
+        None => check_machine(arguments, common).await,
+    };
     let check = |(name, result): (_, Result<String>)| Check {
         name,
         ok: result.is_ok(),

@@ -1,4 +1,4 @@
-//! Managing workers, rules and tokens.
+//! Managing workers, rules, tokens and backups.
 
 use jtfarm_model::{Role, Rule};
 use jtfarm_proto::v1::farm_server::Farm;
@@ -8,6 +8,7 @@ use tonic::{Request, Response, Status};
 use super::{Parts, Reply, worker_refused};
 use crate::Coordinator;
 use crate::access::Caller;
+use crate::damage::find_damage;
 use crate::dispatcher::Desk;
 
 #[tonic::async_trait]
@@ -76,7 +77,26 @@ impl Farm for Coordinator {
         let (caller, ()) = Caller::admit(request, &[Role::Operator])?;
         tracing::info!(user = caller.token.name, "backup requested");
         self.streaming(|coordinator, sink| {
-            sink.write(|data| v1::BackupPiece { data }, |out| coordinator.write_backup(out))
+            let mut damaged = Vec::new();
+            sink.write(
+                |data| v1::BackupPiece { data, left_out: None },
+                |out| coordinator.write_backup(out).map(|found| damaged = found),
+            )?;
+            let piece = |description| v1::BackupPiece {
+                data: Vec::new(),
+                left_out: Some(v1::Damage { description }),
+            };
+            damaged.into_iter().try_for_each(|description| sink.send(piece(description)))
+        })
+    }
+
+    type VerifyStream = Parts<v1::Damage>;
+
+    async fn verify(&self, request: Request<()>) -> Reply<Self::VerifyStream> {
+        Caller::admit(request, &[Role::Operator])?;
+        self.streaming(|Self { directory, store, shelf, .. }, sink| {
+            let found = find_damage(directory, store, shelf)?;
+            found.into_iter().try_for_each(|description| sink.send(v1::Damage { description }))
         })
     }
 
