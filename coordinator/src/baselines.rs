@@ -135,16 +135,20 @@ fn next_with_any(
     missing: &MissingCells,
     searched: &mut u64,
 ) -> Result<Option<Arc<Campaign>>> {
-    let parts = (missing.tests().len() as u64).min(PARTS_OF_A_HISTORY);
-    let looks: Vec<Option<&str>> =
-        if parts < PARTS_OF_A_HISTORY { missing.tests().map(Some).collect() } else { vec![None] };
+    let tests = missing.tests().len() as u64;
     for candidate in candidates.map(Arc::new) {
         if *searched >= MOST_CELLS_SEARCHED {
             break;
         }
-        let cells_per_part = u64::from(candidate.progress.cells).div_ceil(PARTS_OF_A_HISTORY);
-        *searched += cells_per_part * parts;
-        for &test in &looks {
+        let size = u64::from(candidate.progress.cells);
+        let looks: Vec<Option<&str>> = if tests < size.min(PARTS_OF_A_HISTORY) {
+            *searched += tests * size.div_ceil(PARTS_OF_A_HISTORY);
+            missing.tests().map(Some).collect()
+        } else {
+            *searched += size;
+            vec![None]
+        };
+        for test in looks {
             let cells = store.past_cells(&candidate, test, |test, _| missing.has_test(test))?;
             if cells.iter().any(|cell| cell.tally.trials() > 0 && missing.contains(&cell.label)) {
                 return Ok(Some(candidate));

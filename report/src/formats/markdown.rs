@@ -93,10 +93,10 @@ pub fn render(document: &Document) -> String {
     let mut parts = vec![
         format!("## {} in {}", counted(tally.failures(), "failure"), counted(tally.runs(), "run")),
         format!(
-            "jtfarm campaign {}, {}, of {}, {}.",
+            "jtfarm campaign {} of {} is {}, and was {}.",
             code(&crate::campaign_name(&report.campaign)),
-            report.campaign.state,
             crate::timestamp(report.campaign.submitted),
+            report.campaign.state,
             code(&crate::people(&report.campaign))
         ),
     ];

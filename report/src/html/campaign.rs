@@ -93,7 +93,7 @@ fn summary(document: &Document, naming: &Naming, site: Site) -> Markup {
         ]))
         div {
             @if let Some(limit) = limit { progress max=(limit) value=(tally.runs()) aria-label="Runs" {} }
-            @for notice in &campaign.progress.notices { p.bad { (Text(notice)) } }
+            @for notice in &campaign.progress.notices { p.bad { (Text(document.coordinator.add_to(notice))) } }
         }
         (answer(document, site))
         @if let Some(gate) = document.gate().and_then(|gate| gate.statement()) {

@@ -7,6 +7,7 @@ mod formats;
 mod gate;
 mod recheck;
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::SystemTime;
 
@@ -40,6 +41,7 @@ fn setup(words: &str) -> SetupLabel {
 /// Rows that follow each other with the same test and setup are one cell. All failures have one signature.
 fn report(rows: &[Row]) -> Report {
     let (mut cells, mut occurrences) = (Vec::<CellReport>::new(), Vec::new());
+    let mut rates = HashMap::new();
     for same in rows.chunk_by(|a, b| (a.0, a.1) == (b.0, b.1)) {
         let cell = CellId(cells.len() as u32);
         let host = |&(.., host, failed, runs): &Row| HostTally {
@@ -67,7 +69,9 @@ fn report(rows: &[Row]) -> Report {
             set_aside: None,
             collision: None,
             not_run: None,
-            rate: Rate::of(tally.into(), IntervalMethod::ClopperPearson),
+            rate: *rates
+                .entry(tally.into())
+                .or_insert_with_key(|&it| Rate::of(it, IntervalMethod::ClopperPearson)),
             settled: None,
             mean_seconds: 1.0,
             hosts,
