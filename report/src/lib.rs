@@ -29,12 +29,6 @@ pub fn campaign_name(campaign: &Campaign) -> String {
     format!("{} {}", campaign.settings.name, campaign.id.short()).trim_start().to_owned()
 }
 
-/// Such as `submitted by alice and cancelled by bob`.
-fn people(campaign: &Campaign) -> String {
-    let cancelled = campaign.cancelled_by.as_ref().map(|user| format!(" and cancelled by {user}"));
-    format!("submitted by {}{}", campaign.user, cancelled.unwrap_or_default())
-}
-
 fn build_in_full(build: &Build) -> String {
     let parts = [&build.version, &build.platform.to_string(), &build.debug_level, &build.jdk];
     parts.into_iter().filter(|part| !part.is_empty()).join(", ")

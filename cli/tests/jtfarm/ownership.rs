@@ -104,10 +104,10 @@ fn names_mean_your_own_campaigns_and_anothers_is_changed_only_by_force() {
 
     assert_eq!(bob.json("cancel alice/nightly --force")["cancelled_by"], "bob");
     alice.jtfarm("cancel nightly");
-    for format in ["text", "markdown"] {
-        let report = alice.jtfarm(&format!("report nightly --format {format}")).stdout;
-        assert!(report.contains("submitted by alice and cancelled by bob"), "{report}");
-    }
+    let [plain, markdown] =
+        ["text", "markdown"].map(|it| alice.jtfarm(&format!("report nightly --format {it}")).stdout);
+    assert!(plain.contains("submitted by alice and cancelled by bob"), "{plain}");
+    assert!(markdown.contains("cancelled by `bob`") && markdown.contains(" by `alice`."), "{markdown}");
 }
 
 #[test]

@@ -88,16 +88,18 @@ fn cause(
 
 pub fn render(document: &Document) -> String {
     let Document { report, builds, reproducer, changes, machines, all, .. } = document;
-    let (findings, tally) = (findings(report), report.campaign.progress.tally);
+    let campaign = &report.campaign;
+    let (findings, tally) = (findings(report), campaign.progress.tally);
     let (most_rows, most_causes) = if *all { (usize::MAX, usize::MAX) } else { (MOST_ROWS, MOST_SIGNATURES) };
     let mut parts = vec![
         format!("## {} in {}", counted(tally.failures(), "failure"), counted(tally.runs(), "run")),
         format!(
-            "jtfarm campaign {} of {} is {}, and was {}.",
-            code(&crate::campaign_name(&report.campaign)),
-            crate::timestamp(report.campaign.submitted),
-            report.campaign.state,
-            code(&crate::people(&report.campaign))
+            "jtfarm campaign {}, {}{}, submitted {} by {}.",
+            code(&crate::campaign_name(campaign)),
+            campaign.state,
+            campaign.cancelled_by.as_ref().map(|user| format!(" by {}", code(user))).unwrap_or_default(),
+            crate::timestamp(campaign.submitted),
+            code(&campaign.user)
         ),
     ];
     let gate = document.gate().and_then(|gate| gate.statement());

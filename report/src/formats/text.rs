@@ -71,7 +71,10 @@ fn headline(report: &Report, coordinator: &CoordinatorOption) -> String {
     let replayed: u64 = report.cells.iter().map(|cell| cell.replayed).sum();
     let tally = campaign.progress.tally;
     // The local farm has only one user.
-    let people = coordinator.is_shared_farm().then(|| format!("; {}", printable(&crate::people(campaign))));
+    let people = coordinator.is_shared_farm().then(|| {
+        let cancelled = campaign.cancelled_by.as_ref().map(|user| format!(" and cancelled by {user}"));
+        printable(&format!("; submitted by {}{}", campaign.user, cancelled.unwrap_or_default()))
+    });
     format!(
         "Campaign {}{} {}: {} in {}, {}, {replayed} replayed{}",
         campaign.id.short(),
