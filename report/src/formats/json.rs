@@ -116,7 +116,15 @@ fn answer(report: &Report, command: Option<&str>) -> Value {
             let builds: Value = builds
                 .map(|(cell, chance)| json!({ "jdk": label(cell).jdk, "probability": chance }))
                 .collect();
-            json!({ "first_bad": bisection.first_bad.map(|cell| &label(cell as usize).jdk), "builds": builds })
+            let confirmation = bisection.confirmation.map(|it| {
+                json!({
+                    "claim": it.claim, "confirmed": bisection.is_final,
+                    "older": label(it.older as usize).jdk, "newer": label(it.newer as usize).jdk,
+                    "older_runs": it.older_runs, "newer_runs": it.newer_runs,
+                })
+            });
+            let first_bad = bisection.first_bad.map(|cell| &label(cell as usize).jdk);
+            json!({ "first_bad": first_bad, "builds": builds, "confirmation": confirmation })
         }
         Some(Answer::Hunt(search) | Answer::Minimize(search)) => {
             let reproducer = search.reproducer.as_ref().map(|found| {

@@ -120,13 +120,14 @@ fn answer(document: &Document, site: Site) -> Markup {
                 p { "This is the command of run " (site.link(run_address(found.run.id(report.campaign.id)), found.run.id(report.campaign.id).short())) "." }
             }
             @if let Some(Answer::Bisection(bisection)) = answer {
-                (table("Builds", &["Build", "Failures", "Chance that it is the first bad one"], html! {
+                (table("Builds", &["Build", "Failures", "Estimated chance that it is the first bad one"], html! {
                     @for (cell, chance) in report.cells.iter().zip(&bisection.probabilities) { tr {
                         td { (site.link(cell_address(report.campaign.id, cell.cell), Text(&cell.label.jdk))) }
                         td { @if cell.tally.trials() > 0 { (cell.tally.failures()) " of " (cell.tally.trials()) } @else { span.faint { "no runs" } } }
                         td { progress value=(chance) {} " " (percent((chance * 1000.0).round() / 1000.0)) "%" }
                     } }
                 }))
+                p.faint { "The first build's figure is the chance that all builds fail alike." }
             }
         }
     }
