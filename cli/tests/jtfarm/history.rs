@@ -20,7 +20,10 @@ fn a_nightly_campaign_is_matched_by_names_and_has_a_history() {
     lab.test("dir/Flaky", "", "if (turn() % 4 == 3) throw new Error();");
     for night in ["monday", "tuesday"] {
         copy_jdk(&lab.path(night));
-        assert_eq!(lab.jtfarm(&format!("run --name nightly -n 8 --jdk release={night} suite")).code, 1);
+        assert_eq!(
+            lab.jtfarm(&format!("run --name nightly -n 8 --slots 1 --jdk release={night} suite")).code,
+            1
+        );
     }
     let changes = &lab.json("report nightly")["changes"];
     let cells = changes["cells"]
@@ -59,7 +62,7 @@ fn a_nightly_campaign_is_matched_by_names_and_has_a_history() {
 
     assert!(lab.jtfarm("report --baseline last").stderr.contains("is this campaign"));
 
-    lab.jtfarm("run --name nightly -n 8 --jdk release=monday suite/dir/Broken.java");
+    lab.jtfarm("run --name nightly -n 8 --slots 1 --jdk release=monday suite/dir/Broken.java");
     assert!(lab.jtfarm("history dir.Broken").stdout.contains("  .x.\n"));
     assert_eq!(
         lab.json("history").as_array().unwrap().len(),
