@@ -2,7 +2,6 @@
 
 mod bisect;
 mod compare;
-#[allow(dead_code)]
 mod format_1;
 mod search;
 #[cfg(test)]
@@ -11,7 +10,6 @@ mod tests;
 use jtfarm_model::StrategyState;
 use prost::{Message, Oneof};
 
-#[allow(unused_imports)]
 pub use self::format_1::from_format_1;
 use crate::{Result, StoreError};
 
