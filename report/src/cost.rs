@@ -51,7 +51,7 @@ pub fn cost(Submission { settings, plan }: &Submission) -> Option<String> {
             let (searching, confirming) = (per_halving * cells.log2().max(1.0), 10.0);
             format!(
                 "Finding one of {cells} builds takes about {}, of which {:.0}% confirm it. That doubles if good \
-                 builds fail a tenth as often as bad ones, and grows tenfold or more if they fail half as often.",
+                 builds fail a tenth as often as bad ones, and grows about tenfold if they fail half as often.",
                 at_rates(searching + confirming, &rates),
                 100.0 * confirming / (searching + confirming)
             )

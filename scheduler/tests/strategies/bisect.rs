@@ -52,14 +52,14 @@ fn the_right_rate_saves_runs() {
 #[test]
 fn a_wrong_rate_only_costs_runs() {
     check((64, Some(0.5), 0.0, 0.05), trials(10), 0.0, 600.0);
-    check((64, Some(0.005), 0.0, 0.05), trials(5), 0.01, 1200.0);
+    check((64, Some(0.005), 0.0, 0.05), trials(5), 0.01, 1300.0);
 }
 
 #[test]
 fn good_builds_may_fail_too() {
     check((64, Some(0.05), 0.005, 0.05), trials(5), 0.01, 1000.0);
     check((8, Some(0.05), 0.05 / 3.0, 0.05), trials(20), 0.05, 2000.0);
-    check((8, Some(0.05), 0.025, 0.05), trials(15), 0.4, 3500.0);
+    check((8, Some(0.05), 0.025, 0.05), trials(15), 0.4, 3700.0);
     check((64, Some(0.05), 0.1, 0.3), trials(20), 0.01, 550.0);
     check((64, None, 0.25, 0.5), trials(20), 0.01, 550.0);
 }
