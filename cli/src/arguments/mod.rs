@@ -159,7 +159,15 @@ pub enum Command {
     Backup { file: PathBuf },
     /// Make a farm of a backup, in a directory that is new or empty
     Restore { file: PathBuf, directory: PathBuf },
-    /// Check this machine, and say what to mend
+    /// Repair a stopped farm whose files are damaged, from its automatic backups
+    Repair {
+        /// A shared farm's directory, or the data directory of a local one
+        directory: PathBuf,
+        /// Also change the address that the farm listens on and puts in new join strings
+        #[arg(long, value_name = "HOST:PORT")]
+        address: Option<String>,
+    },
+    /// Check this machine or a farm's files, and say what to mend
     Doctor(DoctorArguments),
     /// Print completions for a shell
     Completions { shell: clap_complete::Shell },

@@ -11,6 +11,7 @@ mod follow;
 mod jfr;
 mod manual;
 mod rendered;
+mod repair;
 mod repro;
 mod run;
 mod serve;
@@ -63,6 +64,7 @@ pub async fn execute(Arguments { command, common }: Arguments) -> Result<Exit> {
         Command::Dashboard { port } => dashboard::serve(&farm().await?, port, json).await?,
         Command::Backup { file } => return backup::backup(&farm().await?, &file, json).await,
         Command::Restore { file, directory } => return backup::restore(&file, &directory).await,
+        Command::Repair { directory, address } => repair::execute(&directory, address.as_deref(), json)?,
         Command::Doctor(arguments) => return doctor::execute(&arguments, &common).await,
         Command::Completions { shell } => manual::completions(shell)?,
         Command::Man => manual::man()?,
