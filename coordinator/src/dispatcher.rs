@@ -6,12 +6,13 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::time::{Duration, Instant, SystemTime};
 
 use jtfarm_model::{Campaign, CampaignId, CellState, Change, Failure, Order};
-use jtfarm_proto::{Wire, v1};
+use jtfarm_proto::Wire;
 use jtfarm_scheduler::{Now, Scheduler, TICK};
 use jtfarm_store::{Store, StoreError, Stored};
 use tokio::sync::{broadcast, oneshot, watch};
 use tonic::Status;
 
+use crate::sessions::Session;
 use crate::webhook::{self, Webhook};
 use crate::{CoordinatorError, Options};
 
@@ -38,14 +39,6 @@ pub struct Desk {
     watchers: HashMap<CampaignId, broadcast::Sender<Arc<Update>>>,
     after_commit: Vec<Box<dyn FnOnce() + Send>>,
     webhook: Option<Webhook>,
-}
-
-/// A worker's open stream.
-pub struct Session {
-    pub id: uuid::Uuid,
-    pub identity: String,
-    pub token: String,
-    pub orders: tokio::sync::mpsc::UnboundedSender<Result<v1::Order, Status>>,
 }
 
 pub struct Update {

@@ -17,6 +17,7 @@ mod reproduction;
 mod retention;
 mod server;
 mod services;
+mod sessions;
 mod web;
 mod webhook;
 

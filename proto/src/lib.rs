@@ -21,7 +21,7 @@ pub mod v1 {
 pub const DESCRIPTORS: &[u8] = tonic::include_file_descriptor_set!("descriptors");
 
 /// Raised whenever an older client or worker could be misunderstood.
-pub const PROTOCOL: &str = "1";
+pub const PROTOCOL: &str = "2";
 pub const PROTOCOL_HEADER: &str = "jtfarm-protocol";
 pub const MAX_MESSAGE_BYTES: usize = 64 << 20;
 /// In every coordinator's certificate, so that a client can reach it by any address.

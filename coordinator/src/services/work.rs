@@ -14,7 +14,8 @@ use uuid::Uuid;
 use super::{Reply, worker_refused};
 use crate::Coordinator;
 use crate::access::Caller;
-use crate::dispatcher::{Desk, Session};
+use crate::dispatcher::Desk;
+use crate::sessions::Session;
 
 #[tonic::async_trait]
 impl Work for Coordinator {
@@ -38,8 +39,15 @@ impl Work for Coordinator {
             )));
         }
         let (orders, stream) = mpsc::unbounded_channel();
-        let session =
-            Session { id: Uuid::new_v4(), identity: hello.identity, token: caller.token.name, orders };
+        let session = Session {
+            id: Uuid::new_v4(),
+            identity: hello.identity,
+            process: hello.process,
+            token: caller.token.name,
+            orders,
+            last_heard: Default::default(),
+            rivals: Vec::new(),
+        };
         let id = session.id;
         let hello = Hello {
             machine,
@@ -124,18 +132,18 @@ impl Coordinator {
 impl Desk {
     fn welcome(&mut self, hello: Hello, session: Session) -> Result<(), Status> {
         let name = hello.machine.name.clone();
-        if self.sessions.get(&name).is_some_and(|other| other.identity != session.identity) {
-            return Err(Status::already_exists(format!(
-                "another worker is connected as `{name}`; choose a name with --name"
-            )));
+        if let Some(present) = self.sessions.get_mut(&name) {
+            present.yield_to(&session, &name, self.now)?;
         }
         self.scheduler.connect(hello, self.now).map_err(worker_refused)?;
         tracing::info!(worker = name, token = session.token, "connected");
-        self.sessions.insert(name, session);
+        self.sessions.insert(name, Session { last_heard: self.now, ..session });
         Ok(())
     }
 
-    fn is_current(&self, worker: &str, session: Uuid) -> bool {
-        self.sessions.get(worker).is_some_and(|current| current.id == session)
+    /// Whether this is still the worker's session. If so, the worker has just been heard.
+    fn is_current(&mut self, worker: &str, session: Uuid) -> bool {
+        let current = self.sessions.get_mut(worker).filter(|current| current.id == session);
+        current.map(|current| current.last_heard = self.now).is_some()
     }
 }
