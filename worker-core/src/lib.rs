@@ -23,6 +23,7 @@ mod task;
 use std::collections::{BTreeMap, HashSet};
 use std::time::Duration;
 
+pub use jtfarm_jtreg::recipe::NotReplayable;
 use jtfarm_model::{Machine, Order, RunReport};
 
 pub use crate::cell::{Cached, CellMode, ClassesKey, Modes};

@@ -118,8 +118,10 @@ impl Runs {
         for _ in 0..trial.copies() {
             let campaign = campaign_of(&mut self.campaigns, held.campaign);
             let cell = &campaign.cells[&held.run.cell];
-            // Added load is no part of the experiment, and a stop rule may want no run after this failure.
+            // A trial that adds load, or shares no slot when it should, is no part of the experiment.
+            // And a stop rule may want no run after this failure.
             let may_count = trial != Trial::AloneUnderLoad
+                && conditions.oversubscribe == 0
                 && !campaign.terms.wait_after_failure
                 && !is_draining
                 && cell.confirmation.held_run().is_none();
@@ -170,6 +172,7 @@ impl Runs {
             conditions,
             has_whole_worker,
             began: self.now,
+            has_begun: false,
             is_cancelled: false,
         });
         if assigned.len() == 1 {

@@ -84,7 +84,7 @@ impl Sharing<'_> {
                 return self.make_room(id, campaign);
             }
             if first.needs_whole_worker && !self.slots.tasks.is_empty() {
-                return self.wind_up(|task| self.priority(task) <= campaign.terms.priority);
+                return self.wind_up(|task| task.has_begun && self.priority(task) <= campaign.terms.priority);
             }
             let rivals = claims.iter().filter(|(_, other)| other.terms.priority == campaign.terms.priority);
             let limit = self.limit(campaign);
@@ -153,7 +153,9 @@ impl Sharing<'_> {
         let is_starved = held == 0 && campaign.last_served.is_none_or(|served| self.now - served > TURN);
         self.wind_up(|task| match self.priority(task).cmp(&campaign.terms.priority) {
             Ordering::Less => true,
-            Ordering::Equal => task.job.campaign != claimant && (task.slots > held + 1 || is_starved),
+            Ordering::Equal => {
+                task.has_begun && task.job.campaign != claimant && (task.slots > held + 1 || is_starved)
+            }
             Ordering::Greater => false,
         })
     }

@@ -20,6 +20,8 @@ pub struct Task {
     /// Nothing else may start while it runs.
     pub has_whole_worker: bool,
     pub began: Now,
+    /// A test has started in it. To wind it up before that could undo the same start for ever.
+    pub has_begun: bool,
     pub is_cancelled: bool,
 }
 
@@ -99,6 +101,8 @@ impl Slots {
             run.was_beside_copy |= meet;
         }
         run.started = Some(now);
-        Some(self.tasks.get_mut(&id)?.runs[index].insert(run))
+        let task = self.tasks.get_mut(&id)?;
+        task.has_begun = true;
+        Some(task.runs[index].insert(run))
     }
 }

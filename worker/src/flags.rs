@@ -97,8 +97,13 @@ pub fn conflict_with_test(
     options: &[String],
     scratch: Option<&str>,
 ) -> Option<NotRun> {
-    let own: Vec<String> =
-        options.iter().filter(|it| !job.options.flags().any(|flag| flag == *it)).cloned().collect();
+    let mut own = options.to_vec();
+    for flag in job.options.flags() {
+        // Only once each, since the test may have the same flag for itself.
+        if let Some(position) = own.iter().position(|option| option == flag) {
+            own.remove(position);
+        }
+    }
     if own.len() == options.len() {
         return None;
     }
