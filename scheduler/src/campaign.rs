@@ -7,13 +7,15 @@ use std::time::Duration;
 
 use jtfarm_model::stats::passes_to_settle;
 use jtfarm_model::{
-    Campaign, CampaignState, Cell, CellId, CellState, Change, Execution, LeaseId, Machine, Plan, Platform,
+    Campaign, CampaignState, Cell, CellId, CellState, Change, Execution, LeaseId, Machine, Outcome, Plan,
     Rules, Run, SavedCampaign, Tally,
 };
 use rangemap::RangeSet;
 use regex::Regex;
 
-use crate::queues::{Place, QueueKey, Queues, Turn, UNMEASURED};
+use crate::blame::CellFaults;
+use crate::queues::{Inputs, Place, QueueKey, Queues, Turn, UNMEASURED};
+use crate::servers::{Server, Servers};
 use crate::strategy::Strategy;
 use crate::workers::Worker;
 use crate::{Now, cell};
@@ -23,6 +25,11 @@ const FIRST_GUESS_MILLIS: u32 = 1000;
 /// The time that a campaign has run is saved this often when nothing else changes.
 const SAVE_INTERVAL: Duration = Duration::from_secs(10);
 
+/// A worker that went silent up to this long before a campaign began may still come back for it.
+const RECENTLY: Duration = Duration::from_secs(300);
+/// The report has them all.
+const MOST_REMARKS: usize = 5;
+
 static UNTOUCHED: LazyLock<CellState> = LazyLock::new(CellState::default);
 
 pub struct LiveCampaign {
@@ -31,8 +38,10 @@ pub struct LiveCampaign {
     cells: Vec<LiveCell>,
     pub queues: Queues,
     pub leases: BTreeSet<LeaseId>,
-    /// The workers that may serve it, by kind of machine.
-    pub servers: BTreeMap<String, Vec<Platform>>,
+    pub servers: Servers,
+    pub host_faults: BTreeMap<CellId, CellFaults>,
+    /// What has happened to its counts, for those who watch it.
+    remarks: BTreeSet<String>,
     pub fleet: Fleet,
     /// Slot time that it has been lent, for sharing fairly.
     pub lent_millis: u64,
@@ -56,6 +65,7 @@ pub struct LiveCampaign {
     pub remaining: [u64; 3],
     /// The sum and number of the cells' known run lengths.
     measured: (u64, u64),
+    loaded: Now,
     clock: Now,
     saved: Option<Campaign>,
     changed_cells: BTreeSet<CellId>,
@@ -93,7 +103,7 @@ impl LiveCell {
 impl LiveCampaign {
     pub fn new(saved: SavedCampaign, now: Now) -> Self {
         let SavedCampaign { campaign, plan, cells: mut states, strategy } = saved;
-        let filtered = plan.filtered();
+        let (filtered, servers) = (plan.filtered(), Servers::new(states.values()));
         let live = |cell: Cell| {
             LiveCell::new(cell, states.remove(&cell.id), filtered.contains_key(&(cell.setup, cell.test)))
         };
@@ -111,7 +121,9 @@ impl LiveCampaign {
             cells,
             queues: Queues::default(),
             leases: BTreeSet::new(),
-            servers: BTreeMap::new(),
+            servers,
+            host_faults: BTreeMap::new(),
+            remarks: BTreeSet::new(),
             fleet: Fleet::default(),
             lent_millis: 0,
             has_new_work: true,
@@ -122,6 +134,7 @@ impl LiveCampaign {
             has_new_cells: false,
             leased: 0,
             remaining: [0; 3],
+            loaded: now,
             clock: now,
             changed_cells: BTreeSet::new(),
         };
@@ -152,6 +165,11 @@ impl LiveCampaign {
 
     pub fn cell(&self, id: CellId) -> Cell {
         self.cells[id.0 as usize].cell
+    }
+
+    pub fn inputs(&self, id: CellId) -> Inputs {
+        let setup = self.plan.setup(self.cell(id));
+        Inputs { build: setup.build, suite: setup.suite }
     }
 
     pub fn state(&self, id: CellId) -> &CellState {
@@ -195,11 +213,12 @@ impl LiveCampaign {
         self.campaign.settings.no_replay || self.state(id).replay_distrusted
     }
 
-    /// Whether a worker of this kind, lent the run on these terms, should still start it.
-    pub fn wants(&self, run: Run, kind: &str, no_replay: bool) -> bool {
+    /// Whether this worker, lent the run on these terms, should still start it.
+    pub fn wants(&self, run: Run, server: Server, no_replay: bool) -> bool {
         let state = self.state(run.cell);
         run.ordinal < self.ordinal_limit(run.cell)
-            && !state.refused_by.contains_key(kind)
+            && !state.refused_by.keys().any(|refused| server.is_named_by(refused))
+            && !self.servers.is_set_aside(server.name, self.inputs(run.cell))
             && (no_replay || !self.no_replay(run.cell))
     }
 
@@ -257,8 +276,20 @@ impl LiveCampaign {
                 cell::settle(state, bound);
             }
         });
-        if has_question && was_trusted && self.state(run.cell).replay_distrusted {
-            self.start_over();
+        if execution.outcome == Outcome::Collision {
+            self.remark(run.cell, "fails beside a second copy of itself; such runs are set aside, and each machine now runs one copy at a time");
+        }
+        if was_trusted && self.state(run.cell).replay_distrusted {
+            self.remark(run.cell, "came out differently when it was replayed; its replays so far, and their failures, are set aside and done again under jtreg");
+            if has_question {
+                self.start_over();
+            }
+        }
+    }
+
+    fn remark(&mut self, cell: CellId, what: &str) {
+        if self.remarks.len() < MOST_REMARKS {
+            self.remarks.insert(format!("{} {what}", self.plan.test(self.cell(cell)).name));
         }
     }
 
@@ -302,7 +333,11 @@ impl LiveCampaign {
         let remaining = limit - below(&state.done, limit);
         let platform = self.plan.build(self.plan.setup(cell.cell)).platform;
         let place = cell.taken.gaps(&(0..limit)).next().map(|gap| Place {
-            key: QueueKey { platform, refused_by: state.refused_by.keys().cloned().collect() },
+            key: QueueKey {
+                platform,
+                inputs: self.inputs(id),
+                refused_by: state.refused_by.keys().cloned().collect(),
+            },
             turn: Turn {
                 ordinal: gap.start,
                 millis: Reverse(state.recent_millis.unwrap_or(UNMEASURED)),
@@ -330,18 +365,19 @@ impl LiveCampaign {
     }
 
     pub fn survey<'a>(&mut self, workers: impl Iterator<Item = &'a Worker>) {
-        let (mut servers, mut fleet) = (BTreeMap::new(), Fleet::default());
-        for worker in workers.filter(|worker| worker.is_in_service() && self.admits(&worker.record.machine)) {
-            if !servers.contains_key(&worker.kind) {
-                servers.insert(worker.kind.clone(), worker.record.machine.platforms.clone());
-            }
+        let is_expected = |it: &&Worker| it.is_in_service() || it.was_in_service_since(self.loaded.saturating_sub(RECENTLY));
+        let workers = workers.filter(|it| is_expected(it) && self.admits(&it.record.machine));
+        let (workers, lost): (Vec<_>, Vec<_>) = workers.partition(|worker| worker.is_in_service());
+        self.servers.survey(&workers, &lost);
+        let mut fleet = Fleet::default();
+        for worker in workers {
             fleet.workers += 1;
             fleet.slots += self.slots_on(&worker.record.machine);
             if let Some(reason) = &worker.paused {
                 fleet.paused = Some(format!("worker {} has paused: {reason}", worker.record.machine.name));
             }
         }
-        (self.servers, self.fleet, self.has_news) = (servers, fleet, true);
+        (self.fleet, self.has_news) = (fleet, true);
     }
 
     /// Lets time pass: for the campaign's own limit, and for cells that no worker can serve.
@@ -359,7 +395,9 @@ impl LiveCampaign {
             self.refresh_all();
         }
         self.give_up_on_unserved(now, self.campaign.settings.wait_for_workers);
-        self.campaign.progress.notices.extend(self.fleet.paused.clone());
+        let notices =
+            self.servers.notices().chain(self.fleet.paused.clone()).chain(self.remarks.iter().cloned());
+        self.campaign.progress.notices.extend(notices);
     }
 
     pub fn conclude(&mut self) {

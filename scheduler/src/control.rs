@@ -179,6 +179,7 @@ fn extend(live: &mut LiveCampaign, mut more: StopRule) {
         };
         live.campaign.extended = true;
     }
+    live.servers.forget_faults(|_| true);
     for cell in live.cell_ids() {
         if live.state(cell).not_run.as_ref().is_some_and(|reason| reason.kind.is_shortfall()) {
             live.update(cell, |state| {

@@ -15,6 +15,7 @@ use crate::campaign::LiveCampaign;
 use crate::cell::STRIKES_TO_ISOLATE;
 use crate::leases::Lent;
 use crate::queues::Turn;
+use crate::servers::Server;
 use crate::workers::{Share, Worker};
 use crate::{Now, Scheduler};
 
@@ -104,8 +105,9 @@ impl Scheduler {
         if live.queues.is_empty() || !live.admits(&worker.record.machine) {
             return false;
         }
+        let server = Server { name, kind: &worker.kind, platforms: &worker.record.machine.platforms };
         let share = worker.shares.entry(campaign).or_default();
-        let mut picker = Picker { live, share, machine: &worker.record.machine, kind: &worker.kind };
+        let mut picker = Picker { live, share, machine: &worker.record.machine, server };
         let (picked, is_full) = picker.pick(round);
         if picked.is_empty() {
             return false;
@@ -130,7 +132,7 @@ struct Picker<'a> {
     live: &'a mut LiveCampaign,
     share: &'a mut Share,
     machine: &'a Machine,
-    kind: &'a str,
+    server: Server<'a>,
 }
 
 impl Picker<'_> {
@@ -197,14 +199,14 @@ impl Picker<'_> {
     /// Whether it is the next run of its cell, and the worker can serve it.
     fn is_next(&self, run: Run) -> bool {
         self.live.place(run.cell).is_some_and(|place| {
-            place.turn.ordinal == run.ordinal && place.key.suits(self.kind, &self.machine.platforms)
+            place.turn.ordinal == run.ordinal && self.live.servers.suits(&place.key, self.server)
         })
     }
 
     /// A run of the earliest pass that the worker can serve.
     fn next_turn(&mut self) -> Option<Turn> {
         let queues =
-            self.live.queues.by_key.iter().filter(|(key, _)| key.suits(self.kind, &self.machine.platforms));
+            self.live.queues.by_key.iter().filter(|(key, _)| self.live.servers.suits(key, self.server));
         let (&first, queue) = queues
             .filter_map(|(_, queue)| Some((queue.turns.first()?, queue)))
             .min_by_key(|(turn, _)| *turn)?;
@@ -217,7 +219,7 @@ impl Picker<'_> {
             self.share.warm_turns.first().filter(|(ordinal, _)| *ordinal <= first.ordinal)
         {
             let place =
-                self.live.place(cell).filter(|place| place.key.suits(self.kind, &self.machine.platforms));
+                self.live.place(cell).filter(|place| self.live.servers.suits(&place.key, self.server));
             match place.map(|place| place.turn) {
                 Some(turn) if turn.ordinal <= first.ordinal => return Some(turn),
                 Some(turn) => self.share.warm_turns.insert((turn.ordinal, cell)),

@@ -92,7 +92,9 @@ impl Scheduler {
             match &ending {
                 Ending::Ran(execution) => {
                     live.count(run, execution);
-                    self.note_outcome(name, execution);
+                    self.note_outcome(name, execution.outcome);
+                    self.fleet_changed |=
+                        self.blame.note(&mut self.campaigns, name, (campaign, run.cell), execution);
                 }
                 Ending::NotRun(reason) => {
                     live.update(run.cell, |state| {
@@ -100,7 +102,17 @@ impl Scheduler {
                     });
                     live.give_back(run);
                 }
-                Ending::Returned | Ending::WorkerFault(_) => live.give_back(run),
+                Ending::WorkerFault(fault) => {
+                    live.give_back(run);
+                    if live.servers.set_aside(name, live.inputs(run.cell), fault) {
+                        tracing::warn!(worker = name, %campaign, %fault, "set aside");
+                        (self.fleet_changed, live.has_shrunk) = (true, true);
+                    }
+                    // The cell's place in its queue may not have changed, but others must be offered it.
+                    live.has_new_work = true;
+                    self.workers.get_mut(name).into_iter().for_each(|it| it.fault = Some(fault.to_string()));
+                }
+                Ending::Returned => live.give_back(run),
             }
         }
         if let Ending::Ran(execution) = ending
@@ -203,9 +215,9 @@ impl Scheduler {
             }
             for id in &live.leases {
                 let lease = &self.leases[id];
-                let kind = &self.workers[&lease.worker].kind;
+                let server = self.workers[&lease.worker].server();
                 let unwanted =
-                    lease.pending.iter().filter(|(run, lent)| !live.wants(**run, kind, lent.no_replay));
+                    lease.pending.iter().filter(|(run, lent)| !live.wants(**run, server, lent.no_replay));
                 recalls.push((*id, live.is_running().then(|| unwanted.map(|(&run, _)| run).collect())));
             }
         }

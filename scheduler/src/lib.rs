@@ -3,6 +3,7 @@
 //! There is no I/O and no clock here. Events and the time go in; [`Scheduler::poll`] gives the
 //! changes to commit and the orders to send once they are committed.
 
+mod blame;
 mod campaign;
 mod cell;
 mod census;
@@ -11,6 +12,7 @@ mod granting;
 mod leases;
 mod queues;
 mod rebalancing;
+mod servers;
 mod steering;
 pub mod strategy;
 mod unserved;
@@ -22,6 +24,7 @@ use std::time::Duration;
 
 use jtfarm_model::{Campaign, CampaignId, Change, LeaseId, Order, Saved, Tally};
 
+use crate::blame::Blame;
 use crate::campaign::LiveCampaign;
 pub use crate::census::Census;
 pub use crate::control::{Control, Refusal};
@@ -36,13 +39,11 @@ pub type Now = Duration;
 pub struct Policy {
     /// A lease lapses when its worker has not claimed it for this long.
     pub lease_timeout: Duration,
-    /// A farm of one worker has nothing to gain by quarantining it.
-    pub quarantine: bool,
 }
 
 impl Default for Policy {
     fn default() -> Self {
-        Self { lease_timeout: Duration::from_secs(120), quarantine: true }
+        Self { lease_timeout: Duration::from_secs(120) }
     }
 }
 
@@ -54,6 +55,7 @@ pub struct Scheduler {
     workers: HashMap<String, Worker, BuildHasherDefault<DefaultHasher>>,
     leases: BTreeMap<LeaseId, LiveLease>,
     newest_lease: LeaseId,
+    blame: Blame,
     /// Workers that may have room for more.
     hungry: BTreeSet<String>,
     /// The set of workers that can be given work has changed.
@@ -87,6 +89,7 @@ impl Scheduler {
             leases: BTreeMap::new(),
             // A coordinator restored from a backup must not issue an id that its workers have seen.
             newest_lease: saved.newest_lease.max(LeaseId(now.as_micros() as u64)),
+            blame: Blame::default(),
             hungry: BTreeSet::new(),
             fleet_changed: true,
             next_tick: now,
@@ -134,6 +137,9 @@ impl Scheduler {
         for campaign in self.campaigns.values_mut() {
             campaign.conclude();
             campaign.drain_changes(&mut self.output.changes);
+        }
+        if ticked || self.campaigns.values().any(|live| live.campaign.is_at_rest()) {
+            self.quarantine_sick_workers();
         }
         self.forget_campaigns_at_rest();
         std::mem::take(&mut self.output)

@@ -14,14 +14,16 @@ pub const UNMEASURED: u32 = u32::MAX;
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct QueueKey {
     pub platform: Platform,
-    /// Kinds of machine.
+    pub inputs: Inputs,
+    /// Kinds of machine, and single workers.
     pub refused_by: Vec<String>,
 }
 
-impl QueueKey {
-    pub fn suits(&self, kind: &str, platforms: &[Platform]) -> bool {
-        platforms.contains(&self.platform) && !self.refused_by.iter().any(|refused| refused == kind)
-    }
+/// The build and the suite that a cell needs. A worker that lacks either can run no cell that has them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Inputs {
+    pub build: u32,
+    pub suite: u32,
 }
 
 /// Pass by pass, and within a pass the long runs first, so that the short ones fill the end.

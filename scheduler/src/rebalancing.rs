@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use jtfarm_model::{CampaignId, LeaseId, Machine, Run};
+use jtfarm_model::{CampaignId, LeaseId, Run};
 
 use crate::workers::Worker;
 use crate::{Now, Scheduler};
@@ -24,11 +24,13 @@ struct Waiting {
 
 impl Scheduler {
     pub(crate) fn rebalance(&mut self, now: Now) {
-        let mut idle: BTreeMap<&str, (&Machine, u32)> = BTreeMap::new();
-        for worker in self.workers.values().filter(|worker| worker.takes_work()) {
-            let machine = &worker.record.machine;
-            if let Some(slots @ 1..) = machine.slots.checked_sub(worker.leased_runs()) {
-                idle.entry(&worker.kind).or_insert((machine, 0)).1 += slots;
+        let mut idle: BTreeMap<&str, (&Worker, u32)> = BTreeMap::new();
+        // A sick worker is idle because it can run nothing, and runs must not be taken back for its sake.
+        let is_sound =
+            |worker: &Worker| worker.fault.is_none() && !self.blame.suspects(&worker.record.machine.name);
+        for worker in self.workers.values().filter(|worker| worker.takes_work() && is_sound(worker)) {
+            if let Some(slots @ 1..) = worker.record.machine.slots.checked_sub(worker.leased_runs()) {
+                idle.entry(&worker.kind).or_insert((worker, 0)).1 += slots;
             }
         }
         // A lease whose runs were longer than was thought would otherwise make a long tail.
@@ -57,12 +59,13 @@ impl Scheduler {
                 continue;
             }
             let platform = live.plan.build(live.plan.setup(live.cell(run.cell))).platform;
-            let taker = idle.iter_mut().find(|(kind, (machine, slots))| {
+            let taker = idle.iter_mut().find(|(_, (worker, slots))| {
+                let machine = &worker.record.machine;
                 *slots > 0
                     && live.slots_on(machine) == machine.slots
                     && live.admits(machine)
                     && machine.platforms.contains(&platform)
-                    && live.wants(run, kind, true)
+                    && live.wants(run, worker.server(), true)
             });
             match taker {
                 Some((_, (_, slots))) => *slots -= 1,

@@ -4,13 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use jtfarm_model::{
-    Admission, CampaignId, CellId, Change, Execution, Heartbeat, LeaseId, Machine, Outcome, RunningCell,
-    Tally, WorkerRecord, WorkerState, WorkerStatus,
+    Admission, CampaignId, CellId, Change, Heartbeat, LeaseId, Machine, Outcome, RunningCell, Tally,
+    WorkerRecord, WorkerState, WorkerStatus,
 };
 
+use crate::servers::Server;
 use crate::{Now, Scheduler, cell};
 
-const HOST_FAULTS_TO_QUARANTINE: u32 = 5;
 /// An active worker that has been away this long is forgotten.
 const FORGET_AFTER: Duration = Duration::from_secs(24 * 3600);
 
@@ -44,7 +44,6 @@ pub struct Worker {
     running: Vec<RunningCell>,
     pub leases: BTreeSet<LeaseId>,
     pub shares: BTreeMap<CampaignId, Share>,
-    host_faults_in_a_row: u32,
     tally: Tally,
 }
 
@@ -71,7 +70,6 @@ impl Worker {
             running: Vec::new(),
             leases: BTreeSet::new(),
             shares: BTreeMap::new(),
-            host_faults_in_a_row: 0,
             tally: Tally::default(),
         }
     }
@@ -79,6 +77,10 @@ impl Worker {
     /// Whether cells should wait for it, although it may be unable to take any just now.
     pub fn is_in_service(&self) -> bool {
         !self.lost && self.record.admission == Admission::Active
+    }
+
+    pub fn was_in_service_since(&self, time: Now) -> bool {
+        self.record.admission == Admission::Active && self.last_heard >= time
     }
 
     pub fn takes_work(&self) -> bool {
@@ -103,6 +105,11 @@ impl Worker {
             leased_runs: self.leased_runs(),
             tally: self.tally,
         }
+    }
+
+    pub fn server(&self) -> Server<'_> {
+        let Machine { name, platforms, .. } = &self.record.machine;
+        Server { name, kind: &self.kind, platforms }
     }
 
     pub fn leased_runs(&self) -> u32 {
@@ -131,6 +138,7 @@ impl Scheduler {
         self.fleet_changed = true;
         if restarted {
             self.blame_running_cells(&name);
+            self.forget_faults(&name);
         }
         // A worker that comes from another farm would take lower ids for stale ones. No honest id is ahead of the clock.
         self.newest_lease =
@@ -161,14 +169,23 @@ impl Scheduler {
 
     pub fn admit(&mut self, name: &str, admission: Admission, reason: String) -> Result<(), WorkerRefusal> {
         let worker = self.workers.get_mut(name).ok_or_else(|| WorkerRefusal::Unknown(name.to_owned()))?;
-        (worker.record.admission, worker.record.reason, worker.host_faults_in_a_row) = (admission, reason, 0);
+        (worker.record.admission, worker.record.reason) = (admission, reason);
         self.output.changes.push(Change::Worker(worker.record.clone()));
         self.fleet_changed = true;
         self.hungry.insert(name.to_owned());
-        if admission != Admission::Active {
+        if admission == Admission::Active {
+            self.forget_faults(name);
+            self.blame.pardon(&mut self.campaigns, name);
+        } else {
             self.recall_waiting(name);
         }
         Ok(())
+    }
+
+    /// A worker that has been restarted or released may have been mended.
+    fn forget_faults(&mut self, name: &str) {
+        self.workers.get_mut(name).into_iter().for_each(|worker| worker.fault = None);
+        self.campaigns.values_mut().for_each(|live| live.servers.forget_faults(|other| other == name));
     }
 
     /// In no order.
@@ -176,18 +193,21 @@ impl Scheduler {
         self.workers.values().map(Worker::status)
     }
 
-    /// Test failures never quarantine a worker: it may be the one machine that shows the bug.
-    pub(crate) fn note_outcome(&mut self, name: &str, execution: &Execution) {
+    pub(crate) fn note_outcome(&mut self, name: &str, outcome: Outcome) {
         let Some(worker) = self.workers.get_mut(name) else { return };
-        worker.tally.count(execution.outcome);
-        self.tally.count(execution.outcome);
-        worker.host_faults_in_a_row =
-            if execution.outcome == Outcome::HostFault { worker.host_faults_in_a_row + 1 } else { 0 };
-        if self.policy.quarantine && worker.host_faults_in_a_row >= HOST_FAULTS_TO_QUARANTINE {
-            let cause = execution.cause();
-            let reason = format!("{HOST_FAULTS_TO_QUARANTINE} host faults in a row, the last: {cause}");
-            tracing::warn!(worker = name, reason, "quarantined");
-            self.admit(name, Admission::Quarantined, reason).expect("the worker is known");
+        worker.tally.count(outcome);
+        self.tally.count(outcome);
+        if outcome != Outcome::HostFault {
+            worker.fault = None;
+        }
+    }
+
+    pub(crate) fn quarantine_sick_workers(&mut self) {
+        for (name, reason) in self.blame.convict(&self.campaigns) {
+            if self.workers.get(&name).is_some_and(|worker| worker.record.admission == Admission::Active) {
+                tracing::warn!(worker = name, reason, "quarantined");
+                self.admit(&name, Admission::Quarantined, reason).expect("the worker is known");
+            }
         }
     }
 

@@ -68,7 +68,7 @@ pub async fn coordinator(arguments: &CoordinatorArguments) -> Result<()> {
     };
     let address = arguments.listen.clone().unwrap_or(default);
     let options = Options {
-        policy: Policy { lease_timeout: arguments.lease_timeout, ..Policy::default() },
+        policy: Policy { lease_timeout: arguments.lease_timeout },
         free_space_floor: arguments.min_free_disk.as_u64(),
         keep_unused_bundles: arguments.keep_unused_bundles,
         retention: jtfarm_coordinator::read_retention(&arguments.directory)?,

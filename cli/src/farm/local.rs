@@ -8,7 +8,7 @@ use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
-use jtfarm_coordinator::{Coordinator, Listener, Options, Policy};
+use jtfarm_coordinator::{Coordinator, Listener, Options};
 use jtfarm_model::{MAX_SLOTS, Machine};
 use jtfarm_proto::Address;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -141,11 +141,7 @@ pub async fn serve(data_dir: &Path) -> Result<()> {
     if home.handle.try_lock().is_err() {
         return Ok(());
     }
-    let options = Options {
-        policy: Policy { quarantine: false, ..Policy::default() },
-        retention: jtfarm_coordinator::read_retention(data_dir)?,
-        ..Options::default()
-    };
+    let options = Options { retention: jtfarm_coordinator::read_retention(data_dir)?, ..Options::default() };
     let coordinator = Coordinator::open(&home.path, None, options)?;
     let listener = Listener::Local(home.bind(API_SOCKET)?);
     let machine =
