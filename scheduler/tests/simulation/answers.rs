@@ -5,6 +5,7 @@ use jtfarm_scheduler::Control;
 use rand::Rng;
 
 use crate::farm::{Behaviour, Farm, Faults};
+use crate::machine::Situation;
 use crate::{machine, ran, runs, seconds, submission};
 
 const HOSTILE: Faults = Faults {
@@ -14,6 +15,7 @@ const HOSTILE: Faults = Faults {
     partition: 0.01,
     worker_restart: 0.01,
     coordinator_restart: 0.05,
+    full_disk: 0.01,
 };
 
 fn farm(seed: u64, faults: Faults, workers: usize, behaviour: Behaviour) -> Farm {
@@ -57,7 +59,7 @@ fn outcome(fails: bool) -> Outcome {
 fn a_comparison_is_not_misled_by_slow_failures_or_by_a_bad_host() {
     for seed in 0..10 {
         // A's failures take a hundred times as long as B's, and only one host has any.
-        let behaviour: Behaviour = Box::new(|random, machine, cell, _| {
+        let behaviour: Behaviour = Box::new(|random, &Situation { machine, cell, .. }| {
             let fails = machine.name == "0" && random.random_bool(0.6);
             ran(outcome(fails), Way::Jtreg, seconds(if fails && cell.id.0 == 0 { 20 } else { 1 }))
         });
@@ -77,7 +79,7 @@ fn a_comparison_is_not_misled_by_slow_failures_or_by_a_bad_host() {
 
 #[test]
 fn a_comparison_that_ran_out_of_budget_goes_on_when_it_is_extended() {
-    let behaviour: Behaviour = Box::new(|_, _, cell, run| {
+    let behaviour: Behaviour = Box::new(|_, &Situation { cell, run, .. }| {
         ran(outcome(cell.id.0 == 1 && run.ordinal % 10 == 9), Way::Jtreg, seconds(1))
     });
     let mut farm = farm(1, HOSTILE, 3, behaviour);
@@ -90,7 +92,7 @@ fn a_comparison_that_ran_out_of_budget_goes_on_when_it_is_extended() {
 
 #[test]
 fn a_spent_budget_is_extended_although_a_cell_fell_short() {
-    let behaviour: Behaviour = Box::new(|_, _, cell, _| match cell.id.0 {
+    let behaviour: Behaviour = Box::new(|_, &Situation { cell, .. }| match cell.id.0 {
         0 => (Ending::NotRun(NotRun::new(NotRunKind::InputsChanged, "")), seconds(1)),
         _ => ran(Outcome::Passed, Way::Jtreg, seconds(1)),
     });
@@ -110,10 +112,11 @@ fn a_spent_budget_is_extended_although_a_cell_fell_short() {
 #[test]
 fn a_comparison_forgets_what_distrusted_replays_showed() {
     // Both arms fail in half of their replays, and never under jtreg.
-    let behaviour: Behaviour = Box::new(|_, _, cell, run| match cell.no_replay || run.ordinal % 2 == 0 {
-        true => ran(Outcome::Passed, Way::Jtreg, seconds(1)),
-        false => ran(Outcome::Failed, Way::Replay, seconds(1)),
-    });
+    let behaviour: Behaviour =
+        Box::new(|_, &Situation { cell, run, .. }| match cell.no_replay || run.ordinal % 2 == 0 {
+            true => ran(Outcome::Passed, Way::Jtreg, seconds(1)),
+            false => ran(Outcome::Failed, Way::Replay, seconds(1)),
+        });
     let mut submission = comparison(runs(200));
     submission.plan.question = Some(Question::Compare(Compare { margin: 1.05, tolerance: None }));
     let Some(Answer::Comparison(comparison)) =
@@ -127,7 +130,7 @@ fn a_comparison_forgets_what_distrusted_replays_showed() {
 #[test]
 fn a_bisection_and_a_hunt_survive_restarts() {
     for seed in 0..5 {
-        let behaviour: Behaviour = Box::new(|random, _, cell, _| {
+        let behaviour: Behaviour = Box::new(|random, &Situation { cell, .. }| {
             ran(outcome(cell.id.0 >= 5 && random.random_bool(0.9)), Way::Jtreg, seconds(4))
         });
         let mut farm = farm(seed, HOSTILE, 2, behaviour);
@@ -156,7 +159,7 @@ fn a_bisection_and_a_hunt_survive_restarts() {
 #[test]
 fn until_below_spends_nothing_on_settled_cells_and_waits_for_slow_runs() {
     // One cell is clean, one only skips, one is at the bound, and the last one's failures take ages.
-    let behaviour: Behaviour = Box::new(|_, _, cell, run| match (cell.id.0, run.ordinal) {
+    let behaviour: Behaviour = Box::new(|_, &Situation { cell, run, .. }| match (cell.id.0, run.ordinal) {
         (1, _) => ran(Outcome::Skipped, Way::Jtreg, seconds(1)),
         (2, ordinal) => ran(outcome(ordinal % 100 == 50), Way::Jtreg, seconds(1)),
         (3, 10 | 20 | 30 | 40) => ran(Outcome::TimedOut, Way::Jtreg, seconds(3000)),

@@ -5,13 +5,14 @@ use jtfarm_scheduler::Control;
 use rand::Rng;
 
 use crate::farm::{Behaviour, Farm, Faults};
+use crate::machine::{Sickness, Situation};
 use crate::{machine, ran, runs, seconds, submission};
 
 const TIMEOUT_RATE: f64 = 0.3;
 
 /// Timeouts take twenty times as long as passes, and do not depend on the ordinal.
 fn slow_timeouts() -> Behaviour {
-    Box::new(|random, _, _, _| match random.random_bool(TIMEOUT_RATE) {
+    Box::new(|random, _| match random.random_bool(TIMEOUT_RATE) {
         true => ran(Outcome::TimedOut, Way::Jtreg, seconds(20)),
         false => ran(Outcome::Passed, Way::Jtreg, seconds(1)),
     })
@@ -23,12 +24,14 @@ fn farm(seed: u64, workers: u64, faults: Faults, behaviour: Behaviour) -> Farm {
     farm
 }
 
-fn assert_exact(farm: &Farm, id: CampaignId, asked: u64, seed: u64) {
+pub fn assert_exact(farm: &Farm, id: CampaignId, asked: u64, seed: u64) {
     let saved = farm.disk.campaign(id);
-    assert_eq!(saved.campaign.state, CampaignState::Finished, "seed {seed}");
+    let reasons: Vec<_> = saved.cells.values().filter_map(|state| state.not_run.as_ref()).collect();
+    assert_eq!(saved.campaign.state, CampaignState::Finished, "seed {seed}: {reasons:?}");
     assert_eq!(saved.cells.len(), saved.campaign.progress.cells as usize, "seed {seed}");
     for (cell, state) in &saved.cells {
-        let results = farm.disk.counted.values().filter(|result| result.run.cell == *cell);
+        let results =
+            farm.disk.counted.values().filter(|result| (result.campaign, result.run.cell) == (id, *cell));
         let mut tally = TallyByWay::default();
         results.for_each(|result| tally[result.execution.way].count(result.execution.outcome));
         assert_eq!((state.counted().runs(), state.tally), (asked, tally), "seed {seed}");
@@ -49,10 +52,27 @@ fn thousands_of_hostile_schedules_end_with_exactly_the_runs_asked_for() {
         partition: 0.02,
         worker_restart: 0.01,
         coordinator_restart: 0.02,
+        full_disk: 0.02,
     };
-    let (mut redone, mut superseded) = (0, 0);
+    let (mut redone, mut superseded, mut full_disks, mut host_faults, mut set_aside) = (0, 0, 0, 0, 0);
     for seed in 0..3000 {
-        let mut farm = farm(seed, 1 + seed % 4, faults, slow_timeouts());
+        // One schedule in seven has a test whose first runs break whatever worker they are on.
+        let mut honest = slow_timeouts();
+        let behaviour: Behaviour = Box::new(move |random, situation| {
+            match seed % 7 == 0 && situation.run.cell.0 == 0 && situation.run.ordinal < 4 {
+                true => ran(Outcome::HostFault, Way::Jtreg, seconds(1)),
+                false => honest(random, situation),
+            }
+        });
+        let mut farm = Farm::new(seed, faults, behaviour);
+        farm.replays = seed % 11 > 2;
+        let healthy = 1 + seed as usize % 4;
+        (0..healthy).for_each(|worker| farm.add_worker(machine(1 + (seed as u32 + worker as u32) % 3)));
+        match seed % 13 {
+            0..3 => farm.add_sick_worker(machine(2), Sickness::BadCache),
+            3..6 => farm.add_sick_worker(machine(2), Sickness::HostFaults),
+            _ => {}
+        }
         let asked = 1 + seed as u32 % 9;
         let id = farm.submit("", submission(1 + seed as usize % 3, 1 + seed as usize % 2, runs(asked)));
         if seed % 5 == 0 {
@@ -65,12 +85,19 @@ fn thousands_of_hostile_schedules_end_with_exactly_the_runs_asked_for() {
         }
         farm.run_to_rest(id);
         assert_exact(&farm, id, asked.into(), seed);
-        redone += farm.starts.len() - farm.disk.counted.len();
+        let quarantined = farm.workers_that_are(WorkerState::Quarantined);
+        assert!(quarantined.iter().all(|name| *name == healthy.to_string()), "seed {seed}: {quarantined:?}");
+        let tally = farm.disk.campaign(id).campaign.progress.tally;
+        redone += farm.world.starts.len().saturating_sub(farm.disk.counted.len());
         superseded += farm.disk.superseded.len();
+        (full_disks, host_faults) = (full_disks + farm.world.full_disks, host_faults + tally.host_faults);
+        set_aside += farm.workers_that_are(WorkerState::SetAside).len();
     }
+    let bites = (redone, superseded, full_disks, host_faults, set_aside);
+    println!("redone, superseded, full disks, host faults, workers set aside: {bites:?}");
     assert!(
-        redone > 1000 && superseded > 100,
-        "the faults must bite: {redone} redone, {superseded} superseded"
+        redone > 1000 && superseded > 100 && full_disks > 1000 && host_faults > 1000 && set_aside > 300,
+        "the faults must bite: {bites:?}"
     );
 }
 
@@ -111,10 +138,13 @@ fn stop_rules_let_every_started_run_finish_and_count() {
         let id = farm.submit("", submission(2, 1, stop));
         farm.run_to_rest(id);
         let saved = farm.disk.campaign(id);
-        assert_eq!(saved.campaign.progress.tally.runs(), farm.starts.len() as u64, "seed {seed}");
+        // A failure beside a copy of its test is tried some more times, under its own ordinal.
+        let mut seen = std::collections::BTreeSet::new();
+        farm.world.starts.retain(|start| seen.insert(start.run));
+        assert_eq!(saved.campaign.progress.tally.runs(), farm.world.starts.len() as u64, "seed {seed}");
         match stop.duration {
             Some(limit) => {
-                assert!(farm.starts.iter().all(|start| start.at <= limit + seconds(2)), "seed {seed}")
+                assert!(farm.world.starts.iter().all(|start| start.at <= limit + seconds(2)), "seed {seed}")
             }
             None => assert!(
                 saved.cells.values().all(|state| (2..=16).contains(&state.counted().failures())),
@@ -126,10 +156,11 @@ fn stop_rules_let_every_started_run_finish_and_count() {
 
 #[test]
 fn replays_that_differ_from_jtreg_are_set_aside_and_redone() {
-    let unfaithful: Behaviour = Box::new(|_, _, cell, run| match cell.no_replay || run.ordinal % 2 == 0 {
-        true => ran(Outcome::Passed, Way::Jtreg, seconds(2)),
-        false => ran(Outcome::Failed, Way::Replay, seconds(1)),
-    });
+    let unfaithful: Behaviour =
+        Box::new(|_, &Situation { cell, run, .. }| match cell.no_replay || run.ordinal % 2 == 0 {
+            true => ran(Outcome::Passed, Way::Jtreg, seconds(2)),
+            false => ran(Outcome::Failed, Way::Replay, seconds(1)),
+        });
     let mut farm = farm(1, 2, Faults::default(), unfaithful);
     let id = farm.submit("", submission(1, 1, runs(100)));
     farm.run_to_rest(id);
@@ -140,33 +171,15 @@ fn replays_that_differ_from_jtreg_are_set_aside_and_redone() {
 }
 
 #[test]
-fn host_faults_are_made_up_for_and_quarantine_their_worker() {
-    let broken_disk: Behaviour = Box::new(|_, machine, _, _| match machine.name.as_str() {
-        "0" => ran(Outcome::HostFault, Way::Jtreg, seconds(1)),
-        "1" => ran(Outcome::Failed, Way::Jtreg, seconds(1)),
-        _ => ran(Outcome::Passed, Way::Jtreg, seconds(1)),
-    });
-    let mut farm = farm(0, 3, Faults::default(), broken_disk);
-    let id = farm.submit("", submission(3, 1, runs(50)));
-    farm.run_to_rest(id);
-    assert_exact(&farm, id, 50, 0);
-    let records = farm.scheduler.workers().map(|worker| worker.record);
-    let held_back = records.filter(|it| it.admission != Admission::Active);
-    let held_back: Vec<_> = held_back.map(|it| (it.machine.name, it.admission)).collect();
-    assert_eq!(held_back, [("0".to_owned(), Admission::Quarantined)]);
-}
-
-#[test]
 fn a_cell_that_keeps_killing_its_worker_is_stopped() {
-    let behaviour: Behaviour = Box::new(|_, _, cell, _| {
+    let behaviour: Behaviour = Box::new(|_, &Situation { cell, .. }| {
         ran(Outcome::Passed, Way::Jtreg, seconds(if cell.id.0 == 0 { 50 } else { 1 }))
     });
     let mut farm = farm(0, 1, Faults::default(), behaviour);
     let id = farm.submit("", submission(2, 1, runs(3)));
     while farm.scheduler.campaign(id).is_some() {
-        farm.send_heartbeat(0);
         farm.run_for(seconds(6));
-        if farm.running_cells(0).iter().any(|running| running.cell == CellId(0)) {
+        if farm.machines[0].running_cells().contains(&CellId(0)) {
             farm.restart_worker(0);
         }
     }
@@ -178,10 +191,11 @@ fn a_cell_that_keeps_killing_its_worker_is_stopped() {
 
 #[test]
 fn a_cell_filtered_on_one_kind_of_worker_runs_on_another() {
-    let behaviour: Behaviour = Box::new(|_, machine, cell, _| match cell.id.0 == 1 || machine.cores < 8 {
-        true => (Ending::NotRun(NotRun::new(NotRunKind::Requires, "cores")), seconds(1)),
-        false => ran(Outcome::Passed, Way::Jtreg, seconds(1)),
-    });
+    let behaviour: Behaviour =
+        Box::new(|_, &Situation { machine, cell, .. }| match cell.id.0 == 1 || machine.cores < 8 {
+            true => (Ending::NotRun(NotRun::new(NotRunKind::Requires, "cores")), seconds(1)),
+            false => ran(Outcome::Passed, Way::Jtreg, seconds(1)),
+        });
     let mut farm = farm(0, 2, Faults::default(), behaviour);
     farm.add_worker(Machine { cores: 8, ..machine(1) });
     let id = farm.submit("", submission(2, 1, runs(500)));
@@ -193,7 +207,7 @@ fn a_cell_filtered_on_one_kind_of_worker_runs_on_another() {
     );
     assert_eq!(saved.cells[&CellId(0)].not_run, None);
     assert_eq!(saved.cells[&CellId(1)].not_run, Some(NotRun::new(NotRunKind::Requires, "cores")));
-    assert!(farm.starts.len() < 520, "filtered cells were repeated: {}", farm.starts.len());
+    assert!(farm.world.starts.len() < 520, "filtered cells were repeated: {}", farm.world.starts.len());
 }
 
 #[test]

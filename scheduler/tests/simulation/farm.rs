@@ -1,20 +1,22 @@
-//! A farm in virtual time: the real scheduler and ledgers, over a network that misbehaves.
+//! A farm in virtual time: the real scheduler and the real cores of workers, over a network that misbehaves.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use jtfarm_model::*;
 use jtfarm_scheduler::{Control, Hello, Policy, Scheduler, TICK};
-use jtfarm_worker_core::Ledger;
+use jtfarm_worker_core::{self as core, Message};
 use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
 
 use crate::disk::Disk;
+use crate::machine::{Sickness, SimulatedMachine, Situation, Timer, World};
 
-const HEARTBEAT: Duration = Duration::from_secs(5);
+/// How often each machine may be struck by a fault.
+const FAULT_INTERVAL: Duration = Duration::from_secs(5);
 pub const LEASE_TIMEOUT: Duration = Duration::from_secs(30);
 
-/// Chances per message, and per worker and heartbeat.
+/// Chances per message, and per worker in each five seconds.
 #[derive(Clone, Copy, Default)]
 pub struct Faults {
     pub lost: f64,
@@ -24,27 +26,23 @@ pub struct Faults {
     pub partition: f64,
     pub worker_restart: f64,
     pub coordinator_restart: f64,
+    pub full_disk: f64,
 }
 
-/// What happens when a worker runs a leased cell, and how long that takes.
-pub type Behaviour = Box<dyn FnMut(&mut SmallRng, &Machine, &LeasedCell, Run) -> (Ending, Duration)>;
+/// What happens when a worker starts a run, and how long that takes.
+pub type Behaviour = Box<dyn FnMut(&mut SmallRng, &Situation) -> (Ending, Duration)>;
 
-#[derive(Clone)]
 enum Event {
     Poll,
-    Beat(usize),
-    Finish { worker: usize, life: u32, lease: LeaseId, run: Run, ending: Ending },
-    Heartbeat { worker: usize, session: u32, heartbeat: Heartbeat },
-    Reports { worker: usize, session: u32, reports: Vec<RunReport> },
+    Strike(usize),
+    Timer { worker: usize, life: u32, timer: Timer },
+    Message { worker: usize, session: u32, message: Message },
     Order { worker: usize, session: u32, order: Order },
 }
 
-struct Worker {
-    machine: Machine,
-    ledger: Ledger,
-    /// By priority.
-    waiting: BTreeMap<i32, VecDeque<(LeaseId, CampaignId, LeasedCell, Run)>>,
-    busy: u32,
+/// A worker's place in the network.
+#[derive(Default)]
+struct Link {
     /// Counts its processes, and `session` its connections.
     life: u32,
     session: u32,
@@ -57,236 +55,246 @@ pub struct Start {
     pub campaign: CampaignId,
     pub run: Run,
     pub worker: usize,
+    pub copies: usize,
 }
 
 pub struct Farm {
     pub scheduler: Scheduler,
     pub disk: Disk,
+    pub machines: Vec<SimulatedMachine>,
+    pub world: Surroundings,
+    /// For the workers that are added from now on.
+    pub replays: bool,
+}
+
+/// Time, chance and the network.
+pub struct Surroundings {
     pub now: Duration,
     pub starts: Vec<Start>,
-    pub faults: Faults,
+    pub full_disks: u32,
+    faults: Faults,
     random: SmallRng,
     behaviour: Behaviour,
-    workers: Vec<Worker>,
+    links: Vec<Link>,
     events: BTreeMap<(Duration, u64), Event>,
     sequence: u64,
 }
 
-fn policy() -> Policy {
-    Policy { lease_timeout: LEASE_TIMEOUT, quarantine: true }
+impl Surroundings {
+    fn after(&mut self, delay: Duration, event: Event) {
+        self.sequence += 1;
+        self.events.insert((self.now + delay, self.sequence), event);
+    }
+
+    fn send(&mut self, worker: usize, event: impl Fn(u32) -> Event) {
+        if self.now < self.links[worker].cut_off_until || self.random.random_bool(self.faults.lost) {
+            return;
+        }
+        for _ in 0..=usize::from(self.random.random_bool(self.faults.doubled)) {
+            let millis = if self.random.random_bool(self.faults.late) { 1_000..90_000 } else { 1..4 };
+            let delay = Duration::from_millis(self.random.random_range(millis));
+            self.after(delay, event(self.links[worker].session));
+        }
+    }
 }
+
+/// The world as one machine sees it.
+struct Around<'a> {
+    worker: usize,
+    world: &'a mut Surroundings,
+    scheduler: &'a mut Scheduler,
+}
+
+impl World for Around<'_> {
+    fn later(&mut self, delay: Duration, timer: Timer) {
+        let (worker, life) = (self.worker, self.world.links[self.worker].life);
+        self.world.after(delay, Event::Timer { worker, life, timer });
+    }
+
+    fn send(&mut self, message: Message) {
+        let worker = self.worker;
+        match message {
+            // A stream does not exist until its Hello has arrived.
+            Message::Hello { machine, restarted, heartbeat } => {
+                let hello = Hello { machine, owner: String::new(), restarted, heartbeat };
+                self.scheduler.connect(hello, self.world.now).unwrap();
+            }
+            _ => self.world.send(worker, |session| Event::Message {
+                worker,
+                session,
+                message: message.clone(),
+            }),
+        }
+    }
+
+    fn execute(&mut self, campaign: CampaignId, situation: &Situation) -> (Ending, Duration) {
+        let (ending, length) = (self.world.behaviour)(&mut self.world.random, situation);
+        let Situation { run, copies, .. } = *situation;
+        self.world.starts.push(Start {
+            at: self.world.now,
+            length,
+            campaign,
+            run,
+            worker: self.worker,
+            copies,
+        });
+        (ending, length)
+    }
+}
+
+const POLICY: Policy = Policy { lease_timeout: LEASE_TIMEOUT };
 
 impl Farm {
     pub fn new(seed: u64, faults: Faults, behaviour: Behaviour) -> Self {
-        let mut farm = Self {
-            scheduler: Scheduler::new(policy(), Saved::default(), Duration::ZERO),
-            disk: Disk::default(),
-            now: Duration::ZERO,
-            starts: Vec::new(),
+        let (now, starts, links, events) = Default::default();
+        let random = SmallRng::seed_from_u64(seed);
+        let mut world = Surroundings {
+            now,
+            starts,
+            full_disks: 0,
             faults,
-            random: SmallRng::seed_from_u64(seed),
+            random,
             behaviour,
-            workers: Vec::new(),
-            events: BTreeMap::new(),
+            links,
+            events,
             sequence: 0,
         };
-        farm.after(Duration::ZERO, Event::Poll);
-        farm
+        world.after(Duration::ZERO, Event::Poll);
+        let scheduler = Scheduler::new(POLICY, Saved::default(), Duration::ZERO);
+        Self { scheduler, disk: Disk::default(), machines: Vec::new(), world, replays: true }
+    }
+
+    pub fn add_worker(&mut self, machine: Machine) {
+        self.add_sick_worker(machine, Sickness::None);
     }
 
     /// Its name is its index.
-    pub fn add_worker(&mut self, machine: Machine) {
-        let worker = self.workers.len();
+    pub fn add_sick_worker(&mut self, machine: Machine, sickness: Sickness) {
+        let worker = self.machines.len();
         let machine = Machine { name: worker.to_string(), ..machine };
-        let (ledger, waiting) = Default::default();
-        self.workers.push(Worker {
-            machine,
-            ledger,
-            waiting,
-            busy: 0,
-            life: 0,
-            session: 0,
-            cut_off_until: Duration::ZERO,
-        });
-        self.connect(worker, true);
-        let delay = HEARTBEAT.mul_f64(self.random.random());
-        self.after(delay, Event::Beat(worker));
+        self.machines.push(SimulatedMachine::new(machine, sickness, self.replays, self.world.now));
+        self.world.links.push(Link::default());
+        self.connect(worker);
+        let delay = FAULT_INTERVAL.mul_f64(self.world.random.random());
+        self.world.after(delay, Event::Strike(worker));
     }
 
     pub fn submit(&mut self, user: &str, submission: Submission) -> CampaignId {
-        let id = CampaignId(uuid::Uuid::from_u128(self.random.random()));
-        self.scheduler.submit(id, user.to_owned(), submission, self.now).unwrap();
+        let id = CampaignId(uuid::Uuid::from_u128(self.world.random.random()));
+        self.scheduler.submit(id, user.to_owned(), submission, self.world.now).unwrap();
         self.commit();
         id
     }
 
     pub fn control(&mut self, id: CampaignId, control: Control) {
         if self.scheduler.campaign(id).is_none() {
-            self.scheduler.load(self.disk.campaign(id), self.now);
+            self.scheduler.load(self.disk.campaign(id), self.world.now);
         }
-        self.scheduler.control(id, control, self.now).unwrap();
+        self.scheduler.control(id, control, self.world.now).unwrap();
         self.commit();
     }
 
     pub fn run_to_rest(&mut self, id: CampaignId) {
-        let deadline = self.now + Duration::from_secs(200_000);
+        let deadline = self.world.now + Duration::from_secs(200_000);
         while self.scheduler.campaign(id).is_some() {
-            assert!(self.now < deadline, "stuck: {:?}", self.scheduler.campaign(id));
+            assert!(self.world.now < deadline, "stuck: {:?}", self.scheduler.campaign(id));
             self.step();
         }
     }
 
     pub fn run_for(&mut self, time: Duration) {
-        let end = self.now + time;
-        while self.now < end {
+        let end = self.world.now + time;
+        while self.world.now < end {
             self.step();
         }
     }
 
-    /// The worker's process dies with all that it runs, and another starts with its spooled reports.
-    pub fn restart_worker(&mut self, index: usize) {
-        let worker = &mut self.workers[index];
-        worker.ledger = Ledger::with_reports(worker.ledger.unacknowledged().cloned());
-        (worker.busy, worker.life) = (0, worker.life + 1);
-        worker.waiting.clear();
-        self.connect(index, true);
+    pub fn restart_worker(&mut self, worker: usize) {
+        self.machines[worker].restart(self.world.now);
+        self.world.links[worker].life += 1;
+        self.connect(worker);
     }
 
-    pub fn running_cells(&self, worker: usize) -> Vec<RunningCell> {
-        self.workers[worker].ledger.heartbeat().running
+    /// The names of the workers in this state.
+    pub fn workers_that_are(&self, state: WorkerState) -> Vec<String> {
+        let workers = self.scheduler.workers().filter(|worker| worker.state() == state);
+        let mut names: Vec<String> = workers.map(|worker| worker.record.machine.name).collect();
+        names.sort();
+        names
     }
 
-    fn after(&mut self, delay: Duration, event: Event) {
-        self.sequence += 1;
-        self.events.insert((self.now + delay, self.sequence), event);
+    fn connect(&mut self, worker: usize) {
+        self.world.links[worker].session += 1;
+        self.machines[worker].tell(core::Event::Connecting);
+        self.machines[worker].tell(core::Event::Connected);
+        self.work(worker);
     }
 
-    fn send(&mut self, worker: usize, event: Event) {
-        if self.now < self.workers[worker].cut_off_until || self.random.random_bool(self.faults.lost) {
-            return;
-        }
-        for _ in 0..=usize::from(self.random.random_bool(self.faults.doubled)) {
-            let millis = if self.random.random_bool(self.faults.late) { 1_000..90_000 } else { 1..4 };
-            let delay = Duration::from_millis(self.random.random_range(millis));
-            self.after(delay, event.clone());
-        }
-    }
-
-    fn connect(&mut self, index: usize, restarted: bool) {
-        let worker = &mut self.workers[index];
-        worker.session += 1;
-        let hello = Hello {
-            machine: worker.machine.clone(),
-            owner: String::new(),
-            restarted,
-            heartbeat: worker.ledger.heartbeat(),
-        };
-        self.scheduler.connect(hello, self.now).unwrap();
+    fn work(&mut self, worker: usize) {
+        let now = self.world.now;
+        self.machines[worker]
+            .work(now, &mut Around { worker, world: &mut self.world, scheduler: &mut self.scheduler });
     }
 
     fn commit(&mut self) {
-        let output = self.scheduler.poll(self.now);
+        let output = self.scheduler.poll(self.world.now);
         self.disk.commit(output.changes);
         for (name, order) in output.orders {
             let worker: usize = name.parse().unwrap();
-            self.send(worker, Event::Order { worker, session: self.workers[worker].session, order });
+            self.world.send(worker, |session| Event::Order { worker, session, order: order.clone() });
         }
     }
 
     fn step(&mut self) {
-        let ((now, _), event) = self.events.pop_first().unwrap();
-        self.now = now;
+        let ((now, _), event) = self.world.events.pop_first().unwrap();
+        self.world.now = now;
         match event {
             Event::Poll => {
-                self.after(TICK * 4, Event::Poll);
+                self.world.after(TICK * 4, Event::Poll);
                 self.commit();
             }
-            Event::Beat(worker) => self.beat(worker),
-            Event::Finish { worker, life, lease, run, ending } if life == self.workers[worker].life => {
-                self.workers[worker].busy -= 1;
-                self.workers[worker].ledger.end(lease, run, ending);
+            Event::Strike(worker) => self.strike(worker),
+            Event::Timer { worker, life, timer } if life == self.world.links[worker].life => {
+                self.machines[worker].ring(timer);
                 self.work(worker);
             }
-            Event::Heartbeat { worker, session, heartbeat } if session == self.workers[worker].session => {
-                self.scheduler.heartbeat(&worker.to_string(), heartbeat, now);
+            Event::Message { worker, session, message } if session == self.world.links[worker].session => {
+                match message {
+                    Message::Heartbeat(heartbeat) => {
+                        self.scheduler.heartbeat(&worker.to_string(), heartbeat, now)
+                    }
+                    Message::Reports(reports) => self.scheduler.report(&worker.to_string(), reports, now),
+                    Message::Hello { .. } => unreachable!("a Hello is never on its way"),
+                }
                 self.commit();
             }
-            Event::Reports { worker, session, reports } if session == self.workers[worker].session => {
-                self.scheduler.report(&worker.to_string(), reports, now);
-                self.commit();
-            }
-            Event::Order { worker, session, order } if session == self.workers[worker].session => {
-                self.obey(worker, order)
+            Event::Order { worker, session, order } if session == self.world.links[worker].session => {
+                self.machines[worker].tell(core::Event::Order(order));
+                self.work(worker);
             }
             _ => {}
         }
     }
 
-    fn beat(&mut self, worker: usize) {
-        self.after(HEARTBEAT, Event::Beat(worker));
-        if self.random.random_bool(self.faults.coordinator_restart) {
-            self.scheduler = Scheduler::new(policy(), self.disk.saved(), self.now);
-            (0..self.workers.len()).for_each(|worker| self.connect(worker, false));
+    fn strike(&mut self, worker: usize) {
+        self.world.after(FAULT_INTERVAL, Event::Strike(worker));
+        let (faults, now) = (self.world.faults, self.world.now);
+        if self.world.random.random_bool(faults.coordinator_restart) {
+            self.scheduler = Scheduler::new(POLICY, self.disk.saved(), now);
+            (0..self.machines.len()).for_each(|worker| self.connect(worker));
         }
-        if self.random.random_bool(self.faults.worker_restart) {
+        if self.world.random.random_bool(faults.worker_restart) {
             self.restart_worker(worker);
         }
-        if self.random.random_bool(self.faults.partition) {
-            self.workers[worker].cut_off_until =
-                self.now + LEASE_TIMEOUT.mul_f64(self.random.random_range(0.5..3.0));
+        if self.world.random.random_bool(faults.partition) {
+            self.world.links[worker].cut_off_until =
+                now + LEASE_TIMEOUT.mul_f64(self.world.random.random_range(0.5..3.0));
         }
-        self.workers[worker].ledger.send_again();
-        self.work(worker);
-        self.send_heartbeat(worker);
-    }
-
-    pub fn send_heartbeat(&mut self, worker: usize) {
-        let Worker { session, ledger, .. } = &self.workers[worker];
-        self.send(worker, Event::Heartbeat { worker, session: *session, heartbeat: ledger.heartbeat() });
-    }
-
-    fn obey(&mut self, index: usize, order: Order) {
-        let worker = &mut self.workers[index];
-        match order {
-            Order::Lease(lease) if worker.ledger.accept(&lease) => {
-                let cell =
-                    |run: &Run| lease.cells[lease.cells.partition_point(|cell| cell.id < run.cell)].clone();
-                let runs = lease.runs.iter().map(|run| (lease.id, lease.campaign, cell(run), *run));
-                worker.waiting.entry(lease.terms.priority).or_default().extend(runs);
-            }
-            Order::Lease(_) => {}
-            Order::Recall(recall) => drop(worker.ledger.recall(&recall)),
-            Order::Acknowledge(acknowledgement) => {
-                let reports = worker.ledger.acknowledge(&acknowledgement.sequences);
-                if reports.iter().filter(|report| worker.ledger.settle(report)).count() > 0 {
-                    self.send_heartbeat(index);
-                }
-            }
-        }
-        self.work(index);
-    }
-
-    fn work(&mut self, index: usize) {
-        while self.workers[index].busy < self.workers[index].machine.slots {
-            let worker = &mut self.workers[index];
-            let Some((lease, campaign, cell, run)) =
-                worker.waiting.values_mut().rev().find_map(VecDeque::pop_front)
-            else {
-                break;
-            };
-            if worker.ledger.is_open(lease, run) {
-                worker.ledger.set_started(lease, run, true);
-                worker.busy += 1;
-                let (ending, length) = (self.behaviour)(&mut self.random, &worker.machine, &cell, run);
-                let finish = Event::Finish { worker: index, life: worker.life, lease, run, ending };
-                self.starts.push(Start { at: self.now, length, campaign, run, worker: index });
-                self.after(length, finish);
-            }
-        }
-        let worker = &mut self.workers[index];
-        let (reports, session) = (worker.ledger.take_unsent(usize::MAX), worker.session);
-        if !reports.is_empty() {
-            self.send(index, Event::Reports { worker: index, session, reports });
+        let is_full = self.machines[worker].is_disk_full;
+        if self.world.random.random_bool(if is_full { 0.3 } else { faults.full_disk }) {
+            self.world.full_disks += u32::from(!is_full);
+            self.machines[worker].set_disk_full(!is_full);
+            self.work(worker);
         }
     }
 }

@@ -1,10 +1,13 @@
-//! The scheduler under seeded schedules, in virtual time.
+//! The scheduler and the workers' cores under seeded schedules, in virtual time.
 
 mod answers;
+mod collisions;
 mod counting;
 mod disk;
 mod farm;
+mod machine;
 mod sharing;
+mod sickness;
 
 use std::time::Duration;
 
@@ -19,7 +22,8 @@ fn machine(slots: u32) -> Machine {
 }
 
 fn submission(tests: usize, setups: usize, stop: StopRule) -> Submission {
-    let suite = Suite { tests: vec![Test::default(); tests], ..Suite::default() };
+    let test = |number| Test { name: format!("T{number}.java"), ..Test::default() };
+    let suite = Suite { tests: (0..tests).map(test).collect(), ..Suite::default() };
     let plan = Plan {
         builds: vec![Build::default()],
         suites: vec![suite],

@@ -8,6 +8,7 @@ use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
 
 use crate::farm::{Behaviour, Farm, Faults};
+use crate::machine::Situation;
 use crate::{machine, ran, runs, seconds, submission};
 
 fn farm(workers: u32, slots: u32, behaviour: Behaviour) -> Farm {
@@ -17,13 +18,13 @@ fn farm(workers: u32, slots: u32, behaviour: Behaviour) -> Farm {
 }
 
 fn steady(length: Duration) -> Behaviour {
-    Box::new(move |_, _, _, _| ran(Outcome::Passed, Way::Replay, length))
+    Box::new(move |_, _| ran(Outcome::Passed, Way::Replay, length))
 }
 
 #[test]
 fn a_thousand_workers_stay_busy_and_end_together() {
     // From one second to five minutes, evenly on a log scale, and a fifth either way from run to run.
-    let mixed: Behaviour = Box::new(|random, _, cell, _| {
+    let mixed: Behaviour = Box::new(|random, &Situation { cell, .. }| {
         let typical = 300_f64.powf(SmallRng::seed_from_u64(cell.id.0.into()).random());
         ran(Outcome::Passed, Way::Replay, Duration::from_secs_f64(typical * random.random_range(0.8..1.2)))
     });
@@ -32,18 +33,18 @@ fn a_thousand_workers_stay_busy_and_end_together() {
     let id = farm.submit("", submission(5000, 4, runs(3)));
     farm.run_to_rest(id);
 
-    let last_start = farm.starts.iter().map(|start| start.at).max().unwrap();
+    let last_start = farm.world.starts.iter().map(|start| start.at).max().unwrap();
     let busy: f64 =
-        farm.starts.iter().map(|start| start.length.min(last_start - start.at).as_secs_f64()).sum();
+        farm.world.starts.iter().map(|start| start.length.min(last_start - start.at).as_secs_f64()).sum();
     let utilisation = busy / slots / last_start.as_secs_f64();
-    let best = farm.starts.iter().map(|start| start.length.as_secs_f64()).sum::<f64>() / slots;
-    let excess = farm.now.as_secs_f64() / best - 1.0;
+    let best = farm.world.starts.iter().map(|start| start.length.as_secs_f64()).sum::<f64>() / slots;
+    let excess = farm.world.now.as_secs_f64() / best - 1.0;
     println!(
         "slots {:.2}% busy while work remained; ended {:.2}% after the best possible time",
         utilisation * 100.0,
         excess * 100.0
     );
-    assert_eq!(farm.starts.len(), 60_000);
+    assert_eq!(farm.world.starts.len(), 60_000);
     assert!(utilisation >= 0.98 && excess <= 0.05);
 }
 
@@ -53,7 +54,7 @@ fn cells_are_spread_over_hosts_and_then_stay_where_they_are_warm() {
     let id = farm.submit("", submission(400, 1, runs(60)));
     farm.run_to_rest(id);
     let mut hosts: BTreeMap<CellId, BTreeSet<usize>> = BTreeMap::new();
-    for start in &farm.starts {
+    for start in &farm.world.starts {
         hosts.entry(start.run.cell).or_default().insert(start.worker);
     }
     let mean = hosts.values().map(BTreeSet::len).sum::<usize>() as f64 / 400.0;
@@ -71,10 +72,11 @@ fn an_urgent_campaign_starts_within_one_run_of_a_soak() {
     farm.run_for(seconds(1000));
     let mut urgent = submission(1, 1, runs(20));
     urgent.settings.priority = 1;
-    let submitted = farm.now;
+    let submitted = farm.world.now;
     let id = farm.submit("engineer", urgent);
     farm.run_to_rest(id);
-    let latest = farm.starts.iter().filter(|start| start.campaign == id).map(|start| start.at).max().unwrap();
+    let latest =
+        farm.world.starts.iter().filter(|start| start.campaign == id).map(|start| start.at).max().unwrap();
     assert!(latest - submitted <= seconds(30), "{:?}", latest - submitted);
 }
 
@@ -112,7 +114,7 @@ fn a_campaign_keeps_to_the_workers_that_it_picks() {
         let id = farm.submit("", picky);
         farm.run_to_rest(id);
         let used: BTreeSet<usize> =
-            farm.starts.iter().filter(|start| start.campaign == id).map(|start| start.worker).collect();
+            farm.world.starts.iter().filter(|start| start.campaign == id).map(|start| start.worker).collect();
         assert_eq!(used, BTreeSet::from([expected]));
     }
 }
