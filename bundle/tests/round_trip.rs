@@ -83,3 +83,32 @@ fn a_pack_that_lies_is_refused() {
     assert!(matches!(result, Err(BundleError::Damaged(_))));
     assert_eq!(checkouts.provide(scanned.digest, &HashSet::new()).unwrap(), [scanned.digest]);
 }
+
+#[test]
+fn whatever_is_done_to_a_tree_is_noticed_and_undone() {
+    let (source, cache) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+    fs::create_dir_all(source.path().join("suite/deep")).unwrap();
+    fs::write(source.path().join("suite/deep/A.java"), "class").unwrap();
+    let checkouts = Checkouts::open(cache.path(), u64::MAX, 0).unwrap();
+    let (bundle, _) = send(source.path(), &["suite"], &checkouts);
+    let (deep, file) =
+        (checkouts.path(bundle).join("suite/deep"), checkouts.path(bundle).join("suite/deep/A.java"));
+    let changes: [(&dyn Fn() -> std::io::Result<()>, bool); 5] = [
+        (&|| fs::write(deep.join("log"), ""), false),
+        (&|| fs::write(deep.join("B.java"), ""), true),
+        (&|| fs::write(&file, "CLASS"), true),
+        (&|| fs::remove_dir_all(&deep), true),
+        (&|| fs::remove_file(&file).and_then(|()| symlink("/", &file)), true),
+    ];
+    for (change, spoils_classes) in changes {
+        let generation = checkouts.generation(bundle);
+        assert!(!checkouts.has_changed(bundle));
+        // File times advance in steps of some milliseconds, and no test starts as soon as that.
+        std::thread::sleep(std::time::Duration::from_millis(20));
+        change().unwrap();
+        assert!(checkouts.has_changed(bundle));
+        assert_eq!(checkouts.provide(bundle, &HashSet::new()).unwrap(), []);
+        assert_eq!((deep.read_dir().unwrap().count(), &*fs::read_to_string(&file).unwrap()), (1, "class"));
+        assert_eq!(checkouts.generation(bundle) != generation, spoils_classes);
+    }
+}

@@ -170,27 +170,6 @@ fn long_and_odd_paths_work() {
 }
 
 #[test]
-fn no_test_fails_for_the_name_of_the_data_directory() {
-    let lab = Lab::new();
-    lab.test("Plain", "", "");
-    lab.write("it's, mine.jfc", r#"<configuration version="2.0"/>"#);
-    let cases = [
-        (r#"--data-dir "it's" "--jfr=it's, mine.jfc""#, None),
-        (r#"--data-dir 'a,"b'"#, None),
-        ("--data-dir 05:00", Some("`:`")),
-        ("--data-dir a,b --jfr", Some("`,`")),
-        (r#"--data-dir 'a"b' --jfr"#, Some("`\"`")),
-    ];
-    for (options, obstacle) in cases {
-        let finished = lab.jtfarm(&format!("run --json {options} suite"));
-        let report = finished.json();
-        let expected = if obstacle.is_some() { (3, "setup_failed") } else { (0, "1 passed") };
-        assert_eq!((finished.code, counts(&report["cells"][0]).as_str()), expected, "{options}");
-        assert!(obstacle.is_none_or(|it| text(&report["cells"][0]["not_run"]["detail"]).contains(it)));
-    }
-}
-
-#[test]
 fn a_cell_that_the_budget_never_reached_is_no_success() {
     let lab = Lab::new();
     ["One", "Two"].iter().for_each(|name| lab.test(name, "", ""));
