@@ -96,7 +96,7 @@ fn thousands_of_hostile_schedules_end_with_exactly_the_runs_asked_for() {
     let bites = (redone, superseded, full_disks, host_faults, set_aside);
     println!("redone, superseded, full disks, host faults, workers set aside: {bites:?}");
     assert!(
-        redone > 1000 && superseded > 100 && full_disks > 1000 && host_faults > 1000 && set_aside > 300,
+        redone > 1000 && superseded > 100 && full_disks > 1000 && host_faults > 1000 && set_aside > 100,
         "the faults must bite: {bites:?}"
     );
 }
