@@ -1,17 +1,14 @@
 //! The saved state of `bisect`.
 
-use itertools::Itertools;
-use jtfarm_model::stats::Sample;
-use jtfarm_model::{Attempt, BisectState, Claim, Confirmation};
-use prost::{Enumeration, Message};
+use jtfarm_model::{Attempt, BisectState};
+use prost::Message;
 
-use super::damaged;
-use crate::{Result, StoreError};
+use crate::rows::{self, FromRow, Malformed, ToRow};
 
 #[derive(Message)]
 pub struct BisectRow {
     #[prost(message, repeated, tag = "1")]
-    builds: Vec<SampleRow>,
+    builds: Vec<rows::Sample>,
     #[prost(uint32, repeated, tag = "2")]
     asked: Vec<u32>,
     #[prost(double, tag = "3")]
@@ -22,104 +19,52 @@ pub struct BisectRow {
 
 #[derive(Message)]
 struct AttemptRow {
-    #[prost(enumeration = "ClaimRow", tag = "1")]
-    claim: i32,
-    #[prost(uint32, tag = "2")]
-    older: u32,
-    #[prost(uint32, tag = "3")]
-    newer: u32,
-    #[prost(message, required, tag = "4")]
-    older_runs: SampleRow,
-    #[prost(message, required, tag = "5")]
-    newer_runs: SampleRow,
-    #[prost(double, tag = "6")]
+    #[prost(message, required, tag = "1")]
+    confirmation: rows::Confirmation,
+    #[prost(double, tag = "2")]
     error: f64,
-    #[prost(double, tag = "7")]
+    #[prost(double, tag = "3")]
     wealth: f64,
 }
 
-#[derive(Clone, Copy, Debug, Enumeration)]
-enum ClaimRow {
-    Rise = 0,
-    NoRise = 1,
-}
-
-#[derive(Message)]
-struct SampleRow {
-    #[prost(uint64, tag = "1")]
-    failures: u64,
-    #[prost(uint64, tag = "2")]
-    trials: u64,
-}
-
-impl From<&BisectState> for BisectRow {
-    fn from(state: &BisectState) -> Self {
-        Self {
-            builds: state.builds.iter().copied().map_into().collect(),
-            asked: state.asked.iter().copied().collect(),
-            error_spent: state.error_spent,
-            attempt: state.attempt.map(Into::into),
+impl ToRow<BisectRow> for BisectState {
+    fn to_row(&self) -> BisectRow {
+        BisectRow {
+            builds: self.builds.to_row(),
+            asked: self.asked.iter().copied().collect(),
+            error_spent: self.error_spent.to_row(),
+            attempt: self.attempt.to_row(),
         }
     }
 }
 
-impl TryFrom<BisectRow> for BisectState {
-    type Error = StoreError;
-
-    fn try_from(row: BisectRow) -> Result<Self> {
+impl FromRow<BisectRow> for BisectState {
+    fn from_row(row: BisectRow) -> Result<Self, Malformed> {
         Ok(Self {
-            builds: row.builds.into_iter().map_into().collect(),
+            builds: FromRow::from_row(row.builds)?,
             asked: row.asked.into(),
-            error_spent: row.error_spent,
-            attempt: row.attempt.map(TryInto::try_into).transpose()?,
+            error_spent: FromRow::from_row(row.error_spent)?,
+            attempt: FromRow::from_row(row.attempt)?,
         })
     }
 }
 
-impl From<Attempt> for AttemptRow {
-    fn from(Attempt { confirmation, error, wealth }: Attempt) -> Self {
-        let claim = match confirmation.claim {
-            Claim::Rise => ClaimRow::Rise,
-            Claim::NoRise => ClaimRow::NoRise,
-        };
-        Self {
-            claim: claim.into(),
-            older: confirmation.older,
-            newer: confirmation.newer,
-            older_runs: confirmation.older_runs.into(),
-            newer_runs: confirmation.newer_runs.into(),
-            error,
-            wealth,
+impl ToRow<AttemptRow> for Attempt {
+    fn to_row(&self) -> AttemptRow {
+        AttemptRow {
+            confirmation: self.confirmation.to_row(),
+            error: self.error.to_row(),
+            wealth: self.wealth.to_row(),
         }
     }
 }
 
-impl TryFrom<AttemptRow> for Attempt {
-    type Error = StoreError;
-
-    fn try_from(row: AttemptRow) -> Result<Self> {
-        let confirmation = Confirmation {
-            claim: match ClaimRow::try_from(row.claim).map_err(damaged)? {
-                ClaimRow::Rise => Claim::Rise,
-                ClaimRow::NoRise => Claim::NoRise,
-            },
-            older: row.older,
-            newer: row.newer,
-            older_runs: row.older_runs.into(),
-            newer_runs: row.newer_runs.into(),
-        };
-        Ok(Self { confirmation, error: row.error, wealth: row.wealth })
-    }
-}
-
-impl From<Sample> for SampleRow {
-    fn from(Sample { failures, trials }: Sample) -> Self {
-        Self { failures, trials }
-    }
-}
-
-impl From<SampleRow> for Sample {
-    fn from(SampleRow { failures, trials }: SampleRow) -> Self {
-        Self { failures, trials }
+impl FromRow<AttemptRow> for Attempt {
+    fn from_row(row: AttemptRow) -> Result<Self, Malformed> {
+        Ok(Self {
+            confirmation: FromRow::from_row(row.confirmation)?,
+            error: FromRow::from_row(row.error)?,
+            wealth: FromRow::from_row(row.wealth)?,
+        })
     }
 }

@@ -1,12 +1,10 @@
 //! The saved state of `compare`.
 
-use itertools::Itertools;
 use jtfarm_model::stats::Pairs;
-use jtfarm_model::{CompareState, SignaturePairs, TestPairs, Verdict};
-use prost::{Enumeration, Message};
+use jtfarm_model::{CompareState, SignaturePairs, TestPairs};
+use prost::Message;
 
-use super::damaged;
-use crate::{Result, StoreError};
+use crate::rows::{FromRow, Malformed, ToRow};
 
 #[derive(Message)]
 pub struct CompareRow {
@@ -16,8 +14,8 @@ pub struct CompareRow {
     pairs: u64,
     #[prost(message, required, tag = "3")]
     pooled: PairsRow,
-    #[prost(enumeration = "VerdictRow", tag = "4")]
-    pooled_verdict: i32,
+    #[prost(uint32, tag = "4")]
+    pooled_verdict: u32,
     #[prost(message, repeated, tag = "5")]
     signatures: Vec<SignatureRow>,
     #[prost(bool, tag = "6")]
@@ -32,8 +30,8 @@ struct TestRow {
     pairs: u64,
     #[prost(message, required, tag = "2")]
     failures: PairsRow,
-    #[prost(enumeration = "VerdictRow", tag = "3")]
-    verdict: i32,
+    #[prost(uint32, tag = "3")]
+    verdict: u32,
     #[prost(message, repeated, tag = "4")]
     signatures: Vec<SignatureRow>,
     #[prost(uint64, tag = "5")]
@@ -50,8 +48,8 @@ struct SignatureRow {
     aimed: bool,
     #[prost(message, required, tag = "3")]
     pairs: PairsRow,
-    #[prost(enumeration = "VerdictRow", tag = "4")]
-    verdict: i32,
+    #[prost(uint32, tag = "4")]
+    verdict: u32,
 }
 
 #[derive(Message)]
@@ -64,114 +62,94 @@ struct PairsRow {
     both: u64,
 }
 
-#[derive(Clone, Copy, Debug, Enumeration)]
-enum VerdictRow {
-    Undecided = 0,
-    AFailsMore = 1,
-    BFailsMore = 2,
-    NoDifference = 3,
-}
-
-fn encode_verdict(verdict: Verdict) -> i32 {
-    let row = match verdict {
-        Verdict::Undecided => VerdictRow::Undecided,
-        Verdict::AFailsMore => VerdictRow::AFailsMore,
-        Verdict::BFailsMore => VerdictRow::BFailsMore,
-        Verdict::NoDifference => VerdictRow::NoDifference,
-    };
-    row.into()
-}
-
-fn decode_verdict(number: i32) -> Result<Verdict> {
-    Ok(match VerdictRow::try_from(number).map_err(damaged)? {
-        VerdictRow::Undecided => Verdict::Undecided,
-        VerdictRow::AFailsMore => Verdict::AFailsMore,
-        VerdictRow::BFailsMore => Verdict::BFailsMore,
-        VerdictRow::NoDifference => Verdict::NoDifference,
-    })
-}
-
-impl From<&CompareState> for CompareRow {
-    fn from(state: &CompareState) -> Self {
-        Self {
-            next_test: state.next_test,
-            pairs: state.pairs,
-            pooled: state.pooled.into(),
-            pooled_verdict: encode_verdict(state.pooled_verdict),
-            signatures: state.signatures.iter().map_into().collect(),
-            has_new_failures: state.has_new_failures,
-            tests: state.tests.iter().map_into().collect(),
+impl ToRow<CompareRow> for CompareState {
+    fn to_row(&self) -> CompareRow {
+        CompareRow {
+            next_test: self.next_test.to_row(),
+            pairs: self.pairs.to_row(),
+            pooled: self.pooled.to_row(),
+            pooled_verdict: self.pooled_verdict.to_row(),
+            signatures: self.signatures.to_row(),
+            has_new_failures: self.has_new_failures.to_row(),
+            tests: self.tests.to_row(),
         }
     }
 }
 
-impl TryFrom<CompareRow> for CompareState {
-    type Error = StoreError;
-
-    fn try_from(row: CompareRow) -> Result<Self> {
+impl FromRow<CompareRow> for CompareState {
+    fn from_row(row: CompareRow) -> Result<Self, Malformed> {
         Ok(Self {
-            next_test: row.next_test,
-            pairs: row.pairs,
-            pooled: row.pooled.into(),
-            pooled_verdict: decode_verdict(row.pooled_verdict)?,
-            signatures: row.signatures.into_iter().map(TryInto::try_into).try_collect()?,
-            has_new_failures: row.has_new_failures,
-            tests: row.tests.into_iter().map(TryInto::try_into).try_collect()?,
+            next_test: FromRow::from_row(row.next_test)?,
+            pairs: FromRow::from_row(row.pairs)?,
+            pooled: FromRow::from_row(row.pooled)?,
+            pooled_verdict: FromRow::from_row(row.pooled_verdict)?,
+            signatures: FromRow::from_row(row.signatures)?,
+            has_new_failures: FromRow::from_row(row.has_new_failures)?,
+            tests: FromRow::from_row(row.tests)?,
         })
     }
 }
 
-impl From<&TestPairs> for TestRow {
-    fn from(test: &TestPairs) -> Self {
-        Self {
-            pairs: test.pairs,
-            failures: test.failures.into(),
-            verdict: encode_verdict(test.verdict),
-            signatures: test.signatures.iter().map_into().collect(),
-            both_in_a_row: test.both_in_a_row,
-            is_within_tolerance: test.is_within_tolerance,
+impl ToRow<TestRow> for TestPairs {
+    fn to_row(&self) -> TestRow {
+        TestRow {
+            pairs: self.pairs.to_row(),
+            failures: self.failures.to_row(),
+            verdict: self.verdict.to_row(),
+            signatures: self.signatures.to_row(),
+            both_in_a_row: self.both_in_a_row.to_row(),
+            is_within_tolerance: self.is_within_tolerance.to_row(),
         }
     }
 }
 
-impl TryFrom<TestRow> for TestPairs {
-    type Error = StoreError;
-
-    fn try_from(row: TestRow) -> Result<Self> {
+impl FromRow<TestRow> for TestPairs {
+    fn from_row(row: TestRow) -> Result<Self, Malformed> {
         Ok(Self {
-            pairs: row.pairs,
-            failures: row.failures.into(),
-            verdict: decode_verdict(row.verdict)?,
-            signatures: row.signatures.into_iter().map(TryInto::try_into).try_collect()?,
-            both_in_a_row: row.both_in_a_row,
-            is_within_tolerance: row.is_within_tolerance,
+            pairs: FromRow::from_row(row.pairs)?,
+            failures: FromRow::from_row(row.failures)?,
+            verdict: FromRow::from_row(row.verdict)?,
+            signatures: FromRow::from_row(row.signatures)?,
+            both_in_a_row: FromRow::from_row(row.both_in_a_row)?,
+            is_within_tolerance: FromRow::from_row(row.is_within_tolerance)?,
         })
     }
 }
 
-impl From<&SignaturePairs> for SignatureRow {
-    fn from(one: &SignaturePairs) -> Self {
-        let (pairs, verdict) = (one.pairs.into(), encode_verdict(one.verdict));
-        Self { signature: one.signature.clone(), aimed: one.aimed, pairs, verdict }
+impl ToRow<SignatureRow> for SignaturePairs {
+    fn to_row(&self) -> SignatureRow {
+        SignatureRow {
+            signature: self.signature.to_row(),
+            aimed: self.aimed.to_row(),
+            pairs: self.pairs.to_row(),
+            verdict: self.verdict.to_row(),
+        }
     }
 }
 
-impl TryFrom<SignatureRow> for SignaturePairs {
-    type Error = StoreError;
-
-    fn try_from(SignatureRow { signature, aimed, pairs, verdict }: SignatureRow) -> Result<Self> {
-        Ok(Self { signature, aimed, pairs: pairs.into(), verdict: decode_verdict(verdict)? })
+impl FromRow<SignatureRow> for SignaturePairs {
+    fn from_row(row: SignatureRow) -> Result<Self, Malformed> {
+        Ok(Self {
+            signature: FromRow::from_row(row.signature)?,
+            aimed: FromRow::from_row(row.aimed)?,
+            pairs: FromRow::from_row(row.pairs)?,
+            verdict: FromRow::from_row(row.verdict)?,
+        })
     }
 }
 
-impl From<Pairs> for PairsRow {
-    fn from(Pairs { only_a, only_b, both }: Pairs) -> Self {
-        Self { only_a, only_b, both }
+impl ToRow<PairsRow> for Pairs {
+    fn to_row(&self) -> PairsRow {
+        PairsRow { only_a: self.only_a.to_row(), only_b: self.only_b.to_row(), both: self.both.to_row() }
     }
 }
 
-impl From<PairsRow> for Pairs {
-    fn from(PairsRow { only_a, only_b, both }: PairsRow) -> Self {
-        Self { only_a, only_b, both }
+impl FromRow<PairsRow> for Pairs {
+    fn from_row(row: PairsRow) -> Result<Self, Malformed> {
+        Ok(Self {
+            only_a: FromRow::from_row(row.only_a)?,
+            only_b: FromRow::from_row(row.only_b)?,
+            both: FromRow::from_row(row.both)?,
+        })
     }
 }

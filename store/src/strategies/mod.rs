@@ -11,9 +11,10 @@ use jtfarm_model::StrategyState;
 use prost::{Message, Oneof};
 
 pub use self::format_1::from_format_1;
+use crate::rows::{FromRow, ToRow};
 use crate::{Result, StoreError};
 
-/// A field can be added under a new tag at any time. This is raised only if an older jtfarm would then go wrong.
+/// A field can be added under a new tag. This is raised when one that is there changes its meaning.
 const VERSION: u32 = 1;
 
 #[derive(Message)]
@@ -36,9 +37,9 @@ enum KindRow {
 
 pub fn encode(state: &StrategyState) -> Vec<u8> {
     let kind = match state {
-        StrategyState::Compare(state) => KindRow::Compare(state.into()),
-        StrategyState::Bisect(state) => KindRow::Bisect(state.into()),
-        StrategyState::Search(state) => KindRow::Search(Box::new(state.into())),
+        StrategyState::Compare(state) => KindRow::Compare(state.to_row()),
+        StrategyState::Bisect(state) => KindRow::Bisect(state.to_row()),
+        StrategyState::Search(state) => KindRow::Search(Box::new(state.to_row())),
     };
     StrategyRow { version: VERSION, kind: Some(kind) }.encode_to_vec()
 }
@@ -50,11 +51,11 @@ pub fn decode(row: &[u8]) -> Result<StrategyState> {
             "a question's saved state has version {version}, and this jtfarm reads version {VERSION}; upgrade jtfarm"
         )));
     }
-    match kind.ok_or_else(|| damaged("it is of no known kind"))? {
-        KindRow::Compare(row) => row.try_into().map(StrategyState::Compare),
-        KindRow::Bisect(row) => row.try_into().map(StrategyState::Bisect),
-        KindRow::Search(row) => Ok(StrategyState::Search((*row).into())),
-    }
+    Ok(match kind.ok_or_else(|| damaged("it is of no known kind"))? {
+        KindRow::Compare(row) => StrategyState::Compare(FromRow::from_row(row)?),
+        KindRow::Bisect(row) => StrategyState::Bisect(FromRow::from_row(row)?),
+        KindRow::Search(row) => StrategyState::Search(FromRow::from_row(*row)?),
+    })
 }
 
 fn damaged(cause: impl std::fmt::Display) -> StoreError {

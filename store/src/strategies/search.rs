@@ -1,11 +1,13 @@
 //! The saved state of `hunt` and `minimize`.
 
-use itertools::Itertools;
+use std::collections::BTreeMap;
+
 use jtfarm_model::{
-    CellId, Conditions, FailedTrials, Measuring, SearchArm, SearchState, ShrinkState, Strain, Subset,
-    TargetFailure, Trials, Variation,
+    FailedTrials, Measuring, SearchArm, SearchState, ShrinkState, Subset, TargetFailure, Trials,
 };
-use prost::{Message, Oneof};
+use prost::Message;
+
+use crate::rows::{self, FromRow, Malformed, ToRow};
 
 #[derive(Message)]
 pub struct SearchRow {
@@ -26,7 +28,7 @@ struct ArmRow {
     #[prost(string, optional, tag = "2")]
     group: Option<String>,
     #[prost(message, required, tag = "3")]
-    variation: VariationRow,
+    variation: rows::Variation,
     #[prost(message, optional, tag = "4")]
     trials: Option<TrialsRow>,
     #[prost(uint32, tag = "5")]
@@ -38,18 +40,16 @@ struct ShrinkRow {
     #[prost(uint32, tag = "1")]
     base: u32,
     #[prost(message, repeated, tag = "2")]
-    parts: Vec<VariationRow>,
-    #[prost(string, tag = "3")]
-    signature: String,
-    #[prost(bool, tag = "4")]
-    is_pattern: bool,
-    #[prost(message, repeated, tag = "5")]
+    parts: Vec<rows::Variation>,
+    #[prost(message, required, tag = "3")]
+    target: TargetRow,
+    #[prost(message, repeated, tag = "4")]
     tried: Vec<SubsetRow>,
-    #[prost(uint32, tag = "6")]
+    #[prost(uint32, tag = "5")]
     best: u32,
-    #[prost(uint64, tag = "7")]
+    #[prost(uint64, tag = "6")]
     chosen_on: u64,
-    #[prost(message, optional, tag = "8")]
+    #[prost(message, optional, tag = "7")]
     measuring: Option<MeasuringRow>,
 }
 
@@ -77,185 +77,178 @@ struct TrialsRow {
     cell: u32,
     #[prost(uint64, tag = "2")]
     count: u64,
-    #[prost(message, repeated, tag = "3")]
-    failures: Vec<FailuresRow>,
+    #[prost(btree_map = "string, message", tag = "3")]
+    failures: BTreeMap<String, FailuresRow>,
+}
+
+#[derive(PartialEq, Message)]
+struct FailuresRow {
+    #[prost(uint64, tag = "1")]
+    count: u64,
+    #[prost(uint32, tag = "2")]
+    ordinal: u32,
+    #[prost(message, optional, tag = "3")]
+    strain: Option<rows::Strain>,
 }
 
 #[derive(Message)]
-struct FailuresRow {
+struct TargetRow {
     #[prost(string, tag = "1")]
     signature: String,
-    #[prost(uint64, tag = "2")]
-    count: u64,
-    #[prost(uint32, tag = "3")]
-    ordinal: u32,
-    #[prost(oneof = "StrainRow", tags = "4, 5")]
-    strain: Option<StrainRow>,
+    #[prost(bool, tag = "2")]
+    is_pattern: bool,
 }
 
-#[derive(Oneof)]
-enum StrainRow {
-    #[prost(uint32, tag = "4")]
-    TimeMillis(u32),
-    #[prost(message, tag = "5")]
-    Resources(()),
-}
-
-#[derive(Message)]
-struct VariationRow {
-    #[prost(string, repeated, tag = "1")]
-    flags: Vec<String>,
-    #[prost(uint32, tag = "2")]
-    cpus: u32,
-    #[prost(uint32, tag = "3")]
-    load: u32,
-    #[prost(uint32, tag = "4")]
-    oversubscribe: u32,
-    #[prost(bool, tag = "5")]
-    idle: bool,
-    #[prost(uint32, tag = "6")]
-    memory_mib: u32,
-}
-
-impl From<&SearchState> for SearchRow {
-    fn from(state: &SearchState) -> Self {
-        Self {
-            arms: state.arms.iter().map_into().collect(),
-            combinations: state.combinations,
-            side_effects: state.side_effects.iter().cloned().collect(),
-            shrink: state.shrink.as_ref().map(Into::into),
+impl ToRow<SearchRow> for SearchState {
+    fn to_row(&self) -> SearchRow {
+        SearchRow {
+            arms: self.arms.to_row(),
+            combinations: self.combinations.to_row(),
+            side_effects: self.side_effects.iter().cloned().collect(),
+            shrink: self.shrink.to_row(),
         }
     }
 }
 
-impl From<SearchRow> for SearchState {
-    fn from(row: SearchRow) -> Self {
-        Self {
-            arms: row.arms.into_iter().map_into().collect(),
-            combinations: row.combinations,
+impl FromRow<SearchRow> for SearchState {
+    fn from_row(row: SearchRow) -> Result<Self, Malformed> {
+        Ok(Self {
+            arms: FromRow::from_row(row.arms)?,
+            combinations: FromRow::from_row(row.combinations)?,
             side_effects: row.side_effects.into_iter().collect(),
-            shrink: row.shrink.map(Into::into),
+            shrink: FromRow::from_row(row.shrink)?,
+        })
+    }
+}
+
+impl ToRow<ArmRow> for SearchArm {
+    fn to_row(&self) -> ArmRow {
+        ArmRow {
+            base: self.base.to_row(),
+            group: self.group.to_row(),
+            variation: self.variation.to_row(),
+            trials: self.trials.to_row(),
+            wanted: self.wanted.to_row(),
         }
     }
 }
 
-impl From<&SearchArm> for ArmRow {
-    fn from(arm: &SearchArm) -> Self {
-        Self {
-            base: arm.base.0,
-            group: arm.group.clone(),
-            variation: (&arm.variation).into(),
-            trials: arm.trials.as_ref().map(Into::into),
-            wanted: arm.wanted,
+impl FromRow<ArmRow> for SearchArm {
+    fn from_row(row: ArmRow) -> Result<Self, Malformed> {
+        Ok(Self {
+            base: FromRow::from_row(row.base)?,
+            group: FromRow::from_row(row.group)?,
+            variation: FromRow::from_row(row.variation)?,
+            trials: FromRow::from_row(row.trials)?,
+            wanted: FromRow::from_row(row.wanted)?,
+        })
+    }
+}
+
+impl ToRow<ShrinkRow> for ShrinkState {
+    fn to_row(&self) -> ShrinkRow {
+        ShrinkRow {
+            base: self.base.to_row(),
+            parts: self.parts.to_row(),
+            target: self.target.to_row(),
+            tried: self.tried.to_row(),
+            best: self.best as u32,
+            chosen_on: self.chosen_on.to_row(),
+            measuring: self.measuring.to_row(),
         }
     }
 }
 
-impl From<ArmRow> for SearchArm {
-    fn from(row: ArmRow) -> Self {
-        Self {
-            base: CellId(row.base),
-            group: row.group,
-            variation: row.variation.into(),
-            trials: row.trials.map(Into::into),
-            wanted: row.wanted,
-        }
-    }
-}
-
-impl From<&ShrinkState> for ShrinkRow {
-    fn from(state: &ShrinkState) -> Self {
-        let subset = |(parts, trials): &(Subset, Trials)| SubsetRow {
-            parts: parts.iter().map(|&part| part as u32).collect(),
-            trials: trials.into(),
-        };
-        let measuring = |Measuring { runs, fresh, control }: &Measuring| MeasuringRow {
-            runs: *runs,
-            fresh: fresh.into(),
-            control: control.as_ref().map(Into::into),
-        };
-        Self {
-            base: state.base.0,
-            parts: state.parts.iter().map_into().collect(),
-            signature: state.target.signature.clone(),
-            is_pattern: state.target.is_pattern,
-            tried: state.tried.iter().map(subset).collect(),
-            best: state.best as u32,
-            chosen_on: state.chosen_on,
-            measuring: state.measuring.as_ref().map(measuring),
-        }
-    }
-}
-
-impl From<ShrinkRow> for ShrinkState {
-    fn from(row: ShrinkRow) -> Self {
-        let subset = |SubsetRow { parts, trials }| {
-            (parts.into_iter().map(|part| part as usize).collect(), trials.into())
-        };
-        let measuring = |MeasuringRow { runs, fresh, control }| Measuring {
-            runs,
-            fresh: fresh.into(),
-            control: control.map(Into::into),
-        };
-        Self {
-            base: CellId(row.base),
-            parts: row.parts.into_iter().map_into().collect(),
-            target: TargetFailure { signature: row.signature, is_pattern: row.is_pattern },
-            tried: row.tried.into_iter().map(subset).collect(),
+impl FromRow<ShrinkRow> for ShrinkState {
+    fn from_row(row: ShrinkRow) -> Result<Self, Malformed> {
+        Ok(Self {
+            base: FromRow::from_row(row.base)?,
+            parts: FromRow::from_row(row.parts)?,
+            target: FromRow::from_row(row.target)?,
+            tried: FromRow::from_row(row.tried)?,
             best: row.best as usize,
-            chosen_on: row.chosen_on,
-            measuring: row.measuring.map(measuring),
+            chosen_on: FromRow::from_row(row.chosen_on)?,
+            measuring: FromRow::from_row(row.measuring)?,
+        })
+    }
+}
+
+impl ToRow<SubsetRow> for (Subset, Trials) {
+    fn to_row(&self) -> SubsetRow {
+        let (parts, trials) = self;
+        SubsetRow { parts: parts.iter().map(|&part| part as u32).collect(), trials: trials.to_row() }
+    }
+}
+
+impl FromRow<SubsetRow> for (Subset, Trials) {
+    fn from_row(row: SubsetRow) -> Result<Self, Malformed> {
+        Ok((row.parts.into_iter().map(|part| part as usize).collect(), FromRow::from_row(row.trials)?))
+    }
+}
+
+impl ToRow<MeasuringRow> for Measuring {
+    fn to_row(&self) -> MeasuringRow {
+        MeasuringRow { runs: self.runs.to_row(), fresh: self.fresh.to_row(), control: self.control.to_row() }
+    }
+}
+
+impl FromRow<MeasuringRow> for Measuring {
+    fn from_row(row: MeasuringRow) -> Result<Self, Malformed> {
+        Ok(Self {
+            runs: FromRow::from_row(row.runs)?,
+            fresh: FromRow::from_row(row.fresh)?,
+            control: FromRow::from_row(row.control)?,
+        })
+    }
+}
+
+impl ToRow<TrialsRow> for Trials {
+    fn to_row(&self) -> TrialsRow {
+        TrialsRow { cell: self.cell.to_row(), count: self.count.to_row(), failures: self.failures.to_row() }
+    }
+}
+
+impl FromRow<TrialsRow> for Trials {
+    fn from_row(row: TrialsRow) -> Result<Self, Malformed> {
+        Ok(Self {
+            cell: FromRow::from_row(row.cell)?,
+            count: FromRow::from_row(row.count)?,
+            failures: FromRow::from_row(row.failures)?,
+        })
+    }
+}
+
+impl ToRow<FailuresRow> for FailedTrials {
+    fn to_row(&self) -> FailuresRow {
+        FailuresRow {
+            count: self.count.to_row(),
+            ordinal: self.ordinal.to_row(),
+            strain: self.strain.to_row(),
         }
     }
 }
 
-impl From<&Trials> for TrialsRow {
-    fn from(trials: &Trials) -> Self {
-        let failures = |(signature, failures): (&String, &FailedTrials)| FailuresRow {
-            signature: signature.clone(),
-            count: failures.count,
-            ordinal: failures.ordinal,
-            strain: match failures.strain {
-                Strain::None => None,
-                Strain::Time { millis } => Some(StrainRow::TimeMillis(millis)),
-                Strain::Resources => Some(StrainRow::Resources(())),
-            },
-        };
-        Self {
-            cell: trials.cell.0,
-            count: trials.count,
-            failures: trials.failures.iter().map(failures).collect(),
-        }
+impl FromRow<FailuresRow> for FailedTrials {
+    fn from_row(row: FailuresRow) -> Result<Self, Malformed> {
+        Ok(Self {
+            count: FromRow::from_row(row.count)?,
+            ordinal: FromRow::from_row(row.ordinal)?,
+            strain: FromRow::from_row(row.strain)?,
+        })
     }
 }
 
-impl From<TrialsRow> for Trials {
-    fn from(row: TrialsRow) -> Self {
-        let failures = |FailuresRow { signature, count, ordinal, strain }| {
-            let strain = match strain {
-                None => Strain::None,
-                Some(StrainRow::TimeMillis(millis)) => Strain::Time { millis },
-                Some(StrainRow::Resources(())) => Strain::Resources,
-            };
-            (signature, FailedTrials { count, ordinal, strain })
-        };
-        Self {
-            cell: CellId(row.cell),
-            count: row.count,
-            failures: row.failures.into_iter().map(failures).collect(),
-        }
+impl ToRow<TargetRow> for TargetFailure {
+    fn to_row(&self) -> TargetRow {
+        TargetRow { signature: self.signature.to_row(), is_pattern: self.is_pattern.to_row() }
     }
 }
 
-impl From<&Variation> for VariationRow {
-    fn from(variation: &Variation) -> Self {
-        let Conditions { cpus, load, oversubscribe, idle, memory_mib } = variation.conditions;
-        Self { flags: variation.flags.clone(), cpus, load, oversubscribe, idle, memory_mib }
-    }
-}
-
-impl From<VariationRow> for Variation {
-    fn from(VariationRow { flags, cpus, load, oversubscribe, idle, memory_mib }: VariationRow) -> Self {
-        Self { flags, conditions: Conditions { cpus, load, oversubscribe, idle, memory_mib } }
+impl FromRow<TargetRow> for TargetFailure {
+    fn from_row(row: TargetRow) -> Result<Self, Malformed> {
+        Ok(Self {
+            signature: FromRow::from_row(row.signature)?,
+            is_pattern: FromRow::from_row(row.is_pattern)?,
+        })
     }
 }
