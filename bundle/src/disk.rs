@@ -3,7 +3,7 @@
 use std::fs;
 use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 /// The space left on the file system that holds `path`.
 pub fn free_bytes(path: &Path) -> std::io::Result<u64> {
@@ -20,17 +20,40 @@ pub fn write_whole(path: &Path, bytes: &[u8]) -> std::io::Result<()> {
     file.persist(path).map(drop).map_err(|error| error.error)
 }
 
-/// Also removes directories that a test has made read-only.
-pub fn remove_tree(path: &Path) {
-    fn unlock(directory: &Path) {
-        let _ = fs::set_permissions(directory, fs::Permissions::from_mode(0o700));
-        let entries = directory.read_dir().into_iter().flatten().flatten();
-        entries
-            .filter(|entry| entry.file_type().is_ok_and(|it| it.is_dir()))
-            .for_each(|entry| unlock(&entry.path()));
+/// Also removes what a test has made read-only, and trees too deep for `fs::remove_dir_all`, which takes
+/// a stack frame and a file descriptor for each level.
+pub fn remove_tree(top: &Path) {
+    if !top.symlink_metadata().is_ok_and(|it| it.is_dir()) {
+        let _ = fs::remove_file(top);
+        return;
     }
-    if fs::remove_dir_all(path).is_err_and(|error| error.kind() == std::io::ErrorKind::PermissionDenied) {
-        unlock(path);
-        let _ = fs::remove_dir_all(path);
+    let mut moved_up = Vec::new();
+    empty(top, top, 0, &mut moved_up);
+    while let Some(directory) = moved_up.pop() {
+        empty(top, &directory, 1, &mut moved_up);
     }
+    let _ = fs::remove_dir(top);
+}
+
+/// Removes `directory` if it can. What lies too deep is moved up to `top`, so that no path gets too long.
+fn empty(top: &Path, directory: &Path, level: usize, moved_up: &mut Vec<PathBuf>) {
+    /// Names have at most 255 bytes, and paths 4,096.
+    const LEVELS_AT_ONCE: usize = 8;
+    let _ = fs::set_permissions(directory, fs::Permissions::from_mode(0o700));
+    if level > LEVELS_AT_ONCE {
+        // A directory can be renamed over an empty one.
+        if let Ok(place) = tempfile::tempdir_in(top).map(tempfile::TempDir::keep) {
+            let _ = fs::rename(directory, &place);
+            moved_up.push(place);
+        }
+        return;
+    }
+    for entry in directory.read_dir().into_iter().flatten().flatten() {
+        if entry.file_type().is_ok_and(|it| it.is_dir()) {
+            empty(top, &entry.path(), level + 1, moved_up);
+        } else {
+            let _ = fs::remove_file(entry.path());
+        }
+    }
+    let _ = fs::remove_dir(directory);
 }
