@@ -11,11 +11,13 @@ use tokio_util::sync::CancellationToken;
 use crate::cache::Cache;
 use crate::conditions::InForce;
 use crate::keeper::Keepers;
+use crate::limits::Limits;
 use crate::workspace::Workspace;
 
 pub struct Context {
     pub workspace: Workspace,
     pub keepers: Keepers,
+    pub limits: Limits,
     pub cache: Cache,
     pub checkouts: Arc<Checkouts>,
     pub conditions: InForce,

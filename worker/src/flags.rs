@@ -1,7 +1,7 @@
 //! Asks a JVM whether it takes some flags, by starting it with them.
 
 use std::io;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use jtfarm_jtreg::rejection::{Objection, PRINT_FLAGS, ignored, refusal};
 use jtfarm_model::text::shorten;
@@ -10,7 +10,9 @@ use jtfarm_triage::is_crash_log;
 use jtfarm_worker_core::Unusable;
 
 use crate::context::Context;
+use crate::execute::supervision::Supervision;
 use crate::keeper::{Command, Ended, Reply, Request};
+use crate::workspace::Sandbox;
 
 /// A JVM that waits for a debugger never answers.
 const PATIENCE: Duration = Duration::from_secs(20);
@@ -42,7 +44,7 @@ fn ask(context: &Context, job: &Job, flags: &[String], directory: Option<&str>) 
             announce: None,
         };
         let directory = command.directory.clone();
-        let ended = tokio::runtime::Handle::current().block_on(run(context, command))?;
+        let ended = tokio::runtime::Handle::current().block_on(run(context, &sandbox, command))?;
         let mut left = std::fs::read_dir(directory)?.flatten();
         let has_crashed = left.any(|file| is_crash_log(&file.file_name().to_string_lossy()));
         match ended {
@@ -54,12 +56,18 @@ fn ask(context: &Context, job: &Job, flags: &[String], directory: Option<&str>) 
     Ok(Answer::Refuses(refused))
 }
 
-/// `None` if it takes too long.
-async fn run(context: &Context, command: Command) -> io::Result<Option<Ended>> {
-    let mut keeper = context.keepers.take()?;
-    keeper.send(&Request::Run(command)).await?;
-    let reply = tokio::time::timeout(PATIENCE, keeper.receive()).await;
-    context.keepers.sweep(keeper).await;
+/// `None` if it takes too long, or if something interferes.
+async fn run(context: &Context, sandbox: &Sandbox, command: Command) -> io::Result<Option<Ended>> {
+    let mut supervision = Supervision::begin(context, sandbox)?;
+    let started = Instant::now();
+    supervision.send(&Request::Run(command)).await?;
+    let reply = tokio::time::timeout(PATIENCE, supervision.receive()).await;
+    let is_disturbed =
+        supervision.sweep(false, None).await.is_some() || supervision.starved_since(started).is_some();
+    supervision.end();
+    if is_disturbed {
+        return Ok(None);
+    }
     match reply.ok().transpose()? {
         Some(Reply::Ended(ended)) => Ok(Some(ended)),
         Some(Reply::CannotStart(why)) => Err(io::Error::other(why)),

@@ -13,6 +13,7 @@ mod fetch;
 mod flags;
 mod jobs;
 pub mod keeper;
+mod limits;
 mod link;
 pub mod machine;
 mod plain_paths;
@@ -76,6 +77,7 @@ pub async fn work(
     let context = Context {
         cache: Cache::new(workspace.root.join("compiled"), machine.kind()),
         checkouts: Checkouts::open(&workspace.bundles(), cache_bytes, free_space_floor)?.into(),
+        limits: limits::Limits::start(&workspace.directories())?,
         keepers: Default::default(),
         conditions: Default::default(),
         staging,

@@ -5,14 +5,17 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 
 use jtfarm_model::{Machine, Platform};
+use procfs::{CpuInfo, Current};
+
+use crate::limits::Cgroup;
 
 /// Enough for the heaps that most tests ask for.
 const MEMORY_PER_SLOT: u64 = 2 << 30;
 
 pub fn describe() -> Machine {
     let system = rustix::system::uname();
-    let cpu = fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
-    let features = cpu.lines().find(|line| line.starts_with("flags") || line.starts_with("Features"));
+    let cpu = CpuInfo::current().ok();
+    let features = cpu.as_ref().and_then(|cpu| cpu.get_field(0, "flags").or(cpu.get_field(0, "Features")));
     let release = fs::read_to_string("/etc/os-release").unwrap_or_default();
     let distribution = release.lines().find_map(|line| line.strip_prefix("PRETTY_NAME=")).unwrap_or("Linux");
     Machine {
@@ -25,7 +28,7 @@ pub fn describe() -> Machine {
         most_slots: 0,
         cores: cores(),
         memory_bytes: memory_bytes(),
-        cpu_features: features.and_then(|line| line.split_once(": ")).unwrap_or_default().1.to_owned(),
+        cpu_features: features.unwrap_or_default().to_owned(),
         os: format!("{}, kernel {}", distribution.trim_matches('"'), system.release().to_string_lossy()),
         labels: Vec::new(),
     }
@@ -50,26 +53,20 @@ fn allocated(variable: &str) -> Option<u32> {
     std::env::var(variable).ok()?.parse().ok().filter(|&amount| amount > 0)
 }
 
-/// The machine's memory, or the least limit of the control groups that this process is in.
+/// The machine's memory, or the least limit of the control groups and the Slurm job that this process is in.
 fn memory_bytes() -> u64 {
+    let limits = Cgroup::own_and_above("memory").into_iter().filter_map(|group| group.memory_limit());
+    limits.chain(allocated_memory_bytes()).fold(physical_memory_bytes(), u64::min)
+}
+
+pub(crate) fn physical_memory_bytes() -> u64 {
     let system = rustix::system::sysinfo();
-    let physical = u64::from(system.mem_unit).saturating_mul(system.totalram as _);
-    let groups = fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
-    let limits = groups.lines().flat_map(|line| {
-        let (root, group, file) = match line.splitn(3, ':').collect::<Vec<_>>()[..] {
-            [_, "", group] => ("/sys/fs/cgroup", group, "memory.max"),
-            [_, "memory", group] => ("/sys/fs/cgroup/memory", group, "memory.limit_in_bytes"),
-            _ => return Vec::new(),
-        };
-        let limit = |group: &Path| {
-            fs::read_to_string(format!("{root}{}/{file}", group.display())).ok()?.trim().parse().ok()
-        };
-        Path::new(group).ancestors().filter_map(limit).collect()
-    });
-    let mebibytes = allocated("SLURM_MEM_PER_CPU")
-        .map(|each| each.saturating_mul(cores()))
-        .or(allocated("SLURM_MEM_PER_NODE"));
-    limits.chain(mebibytes.map(|it| u64::from(it) << 20)).fold(physical, u64::min)
+    u64::from(system.mem_unit).saturating_mul(system.totalram as _)
+}
+
+pub(crate) fn allocated_memory_bytes() -> Option<u64> {
+    let by_processor = allocated("SLURM_MEM_PER_CPU").map(|each| each.saturating_mul(cores()));
+    by_processor.or(allocated("SLURM_MEM_PER_NODE")).map(|mebibytes| u64::from(mebibytes) << 20)
 }
 
 /// A JDK starts if its platform's dynamic loader does, natively or through an emulator.

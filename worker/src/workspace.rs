@@ -95,6 +95,11 @@ impl Workspace {
         Ok(sandbox)
     }
 
+    /// Runs write under these.
+    pub fn directories(&self) -> [&Path; 2] {
+        [&self.root, Path::new(SYSTEM_TEMPORARY)]
+    }
+
     pub fn is_full(&self) -> bool {
         self.free_bytes() < FULL_DISK_BYTES
     }

@@ -5,7 +5,7 @@ use seccompiler::{
     BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter, SeccompRule,
 };
 
-use crate::lab::{Lab, counts, text, wait_until};
+use crate::lab::{Lab, cell, counts, text, wait_until};
 
 /// Starts a process in a session of its own, with the lab's path on its command line.
 const START_DAEMON: &str = r#"
@@ -121,6 +121,97 @@ fn an_orphan_that_holds_the_output_open_is_a_timeout_both_ways() {
     lab.test("Orphans", "@run main/timeout=30 Orphans", orphan);
     let report = lab.json("run -n 3 --slots 1 -timeoutFactor:0.1 suite");
     assert_eq!(counts(&report["cells"][0]), "1 passed, 2 timed_out, 1 replayed");
+    assert_eq!(report["signatures"][0]["count"], 2);
+}
+
+#[test]
+fn a_hang_has_its_stack_though_a_child_holds_the_output_open() {
+    let lab = Lab::new();
+    let hang = r#"
+        if (turn() == 1) return;
+        new ProcessBuilder("sleep", "600").inheritIO().start();
+        Thread.sleep(600_000);
+    "#;
+    lab.test("Lingers", "@run main/timeout=4 Lingers", hang);
+    let report = lab.json("run -n 3 --slots 1 suite");
+    assert_eq!(counts(&report["cells"][0]), "1 passed, 2 timed_out, 1 replayed");
+    let title = "Timeout of main, waiting in Lingers.main at Thread.sleep";
+    assert_eq!(
+        (text(&report["signatures"][0]["title"]), &report["signatures"][0]["count"]),
+        (title, &2.into())
+    );
+
+    // Left to itself, jtreg waits a minute for the output of an agent VM.
+    let started = std::time::Instant::now();
+    assert_eq!(lab.json("run -agentvm suite")["signatures"][0]["title"], title);
+    assert!(started.elapsed().as_secs() < 60);
+}
+
+#[test]
+fn a_test_that_kills_its_parent_or_its_group_fails_and_leaves_nothing() {
+    let lab = Lab::new();
+    // The first try is not counted. The third passes, so that the others are replayed.
+    let kill = format!(
+        r#"int turn = turn();
+        if (turn == 2) return;
+        {START_DAEMON}
+        String parent = "" + ProcessHandle.current().parent().get().pid();
+        String[] orders = {{"-KILL " + parent, "-KILL 0", "", "-KILL " + parent, "-TERM " + parent, "-TERM 0"}};
+        new ProcessBuilder("sh", "-c", "kill " + orders[turn]).start();
+        Thread.sleep(600_000);"#
+    );
+    lab.test("Kills", "", &kill);
+    lab.test("Neighbour", "", "");
+    let report = lab.json("run -n 5 --slots 1 suite");
+    assert!(counts(cell(&report, "Kills")).starts_with("1 passed, 4 failed, "), "{report}");
+    assert_eq!(
+        (&cell(&report, "Neighbour")["passed"], &report["totals"]["host_faults"]),
+        (&5.into(), &0.into())
+    );
+    let signature = &report["signatures"][0];
+    assert_eq!((text(&signature["kind"]), &signature["count"]), ("killed_parent", &4.into()));
+    assert_eq!((lab.processes(": daemon"), lab.processes("MainWrapper")), (vec![], vec![]));
+}
+
+#[test]
+fn whatever_a_test_leaves_in_its_directory_it_only_fails() {
+    let lab = Lab::new();
+    lab.write("precious", "untouched");
+    let script = r#"set -e
+        echo text > core.1.jfr; echo a > "$(printf 'odd\377')"; echo b > "$(printf 'odd\376')"; echo c > "$(printf 'two\nlines')"
+        mkfifo hs_err_pid1.log pipe.jfr; ln -s . circle; ln -s "$1/precious" link; ln "$1/precious" hard || cp "$1/precious" hard
+        mkdir -p jfr-repository/date_1 jfr-repository/date_2; mkfifo jfr-repository/date_1/chunk.jfr
+        ln -s "$1/precious" hotspot-pid-2-id-1-salvaged.jfr
+        mkdir -p locked/in; chmod 0 locked/in locked
+        hundred=$(printf 'd/%.0s' $(seq 100)); mkdir deep
+        for i in $(seq "$2"); do mkdir -p "new/$hundred"; mv deep "new/$hundred"; mv new deep; done
+    "#;
+    lab.write("litter.sh", script);
+    // The first run shows that JFR is not what makes the test fail.
+    let litter = r#"
+        if (turn() == 0) return;
+        String lab = NOTES.getParent().toString(), hundreds = replayed() ? "250" : "1";
+        int code = new ProcessBuilder("sh", lab + "/litter.sh", lab, hundreds).inheritIO().start().waitFor();
+        throw new Error(code == 0 ? "littered" : "the script has failed");
+    "#;
+    lab.test("Litters", "", litter);
+    let ways = [("-n 2 --jfr", "1 passed, 1 failed, 1 replayed"), ("--no-replay", "1 failed")];
+    for (options, expected) in ways {
+        let report = lab.json(&format!("run {options} --slots 1 suite"));
+        assert_eq!(counts(&report["cells"][0]), expected);
+        assert!(text(&report["signatures"][0]["title"]).contains("littered"), "{report}");
+        let saved = lab.path(&format!("saved{}", options.len()));
+        assert_eq!(lab.jtfarm(&format!("artifacts last -o {}", saved.display())).code, 0);
+        let files = walkdir::WalkDir::new(saved).into_iter().flatten();
+        let texts: Vec<String> = files.filter_map(|file| std::fs::read_to_string(file.path()).ok()).collect();
+        assert!(
+            ["text\n", "a\n", "b\n", "c\n"].iter().all(|it| texts.contains(&it.to_string())),
+            "{texts:?}"
+        );
+    }
+    assert_eq!(std::fs::read_to_string(lab.path("precious")).unwrap(), "untouched");
+    let left = walkdir::WalkDir::new(lab.path("data")).max_depth(8).into_iter().flatten();
+    assert_eq!(left.filter(|it| it.file_name() == "deep" || it.file_name() == "locked").count(), 0);
 }
 
 #[test]

@@ -15,21 +15,23 @@ use jtfarm_jtreg::selection::has_changed;
 use jtfarm_jtreg::status::Status;
 use jtfarm_model::{NotRun, NotRunKind, Test, Way};
 use jtfarm_triage::PROBE;
-use jtfarm_worker_core::{Attempt, CacheChange, Finished, Progress};
+use jtfarm_worker_core::{Attempt, CacheChange, Finished, Isolation, Progress};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use super::console::{filtered, probe_failed, ran_to_its_end, refusal};
+use super::interference::{Interrupted, settle, unless_starved, wait_for_room};
+use super::supervision::{Interference, Supervision};
 use super::verdict::{Completed, LastJvm, judge};
 use super::{Executor, Task, Tell, broken, host_fault};
 use crate::context::blocking;
-use crate::keeper::{Command, Ended, Keeper, Reply, Request};
+use crate::keeper::{Command, Ended, Reply, Request};
 use crate::workspace::{Sandbox, exclusive_lock_file};
 
 /// jtreg has no limit of its own on its start-up, so it gets that of an action, and this on top.
 const START_UP_SECONDS: u32 = 120;
 const START_UP_GRACE: Duration = Duration::from_secs(20);
-/// Beyond a test's own limits. jtreg waits for ever for a pipe that a test's orphan holds open.
+/// Beyond a test's own limits, which jtreg enforces itself unless it hangs.
 const TEST_GRACE: Duration = Duration::from_secs(20);
 /// The time that jtreg gives a timeout handler, unless it is told otherwise.
 const HANDLER_SECONDS: u64 = 300;
@@ -51,10 +53,15 @@ struct Tracking<'a> {
     unstarted: BTreeSet<usize>,
     running: BTreeMap<usize, Instant>,
     last_word: Instant,
-    has_begun: bool,
+    /// How many tests jtreg has started.
+    started: usize,
 }
 
 impl Tracking<'_> {
+    fn has_begun(&self) -> bool {
+        self.started > 0
+    }
+
     fn finish(&mut self, index: usize, finished: impl Into<Finished>) {
         self.unstarted.remove(&index);
         self.running.remove(&index);
@@ -74,15 +81,12 @@ impl Tracking<'_> {
 impl Executor for Batch {
     async fn run(task: Arc<Task>, tell: Tell<'_>) {
         let unstarted = (0..task.assignment.runs.len()).collect();
-        let mut tracking = Tracking {
-            tell,
-            unstarted,
-            running: BTreeMap::new(),
-            last_word: Instant::now(),
-            has_begun: false,
-        };
+        let mut tracking =
+            Tracking { tell, unstarted, running: BTreeMap::new(), last_word: Instant::now(), started: 0 };
         if let Err(error) = Arc::new(Self(task.clone())).attempt(&task.cancel, &mut tracking).await {
-            tracking.blamed().into_iter().for_each(|index| tracking.finish(index, broken(&task, &error)));
+            for index in tracking.blamed() {
+                tracking.finish(index, broken(&task, &error).await);
+            }
         }
     }
 }
@@ -107,25 +111,39 @@ impl Batch {
             return Ok(());
         }
         let place = Arc::new(place);
-        let mut keeper = self.0.context.keepers.take()?;
+        let task = self.0.clone();
+        let mut supervision = Supervision::begin(&task.context, &place.sandbox)?;
         let started = Instant::now();
         let run = async {
-            let ended = self.follow(&mut keeper, &place, tracking).await?;
-            let jvm = if probe_failed(&ended) && !tracking.has_begun {
-                self.ask_jvm(&mut keeper, &place).await?
+            let ended = self.follow(&mut supervision, &place, tracking).await?;
+            let jvm = if probe_failed(&ended) && !tracking.has_begun() {
+                self.ask_jvm(&mut supervision, &place).await?
             } else {
                 None
             };
             Ok::<_, io::Error>((ended, jvm))
         };
         let ended = cancel.run_until_cancelled(run).await;
-        self.0.context.keepers.sweep(keeper).await;
-        let (open, blamed, has_begun) = (tracking.unstarted.clone(), tracking.blamed(), tracking.has_begun);
+        let jtreg_exit = match &ended {
+            Some(Ok((Ended { code, thread_dumps: None, .. }, _))) if tracking.has_begun() => Some(*code),
+            _ => None,
+        };
+        if let Some(interference) = supervision.sweep(tracking.blamed().is_empty(), jtreg_exit).await {
+            let seed = place.run_options.seed();
+            blocking(move || drop(place)).await;
+            supervision.end();
+            return self.settle(interference, seed, tracking).await;
+        }
+        let (open, blamed, has_begun) = (tracking.unstarted.clone(), tracking.blamed(), tracking.has_begun());
         let was_running = !tracking.running.is_empty();
         let conclude = move || match ended.transpose()? {
             None => Ok(Vec::new()),
             Some((ended, _)) if !was_running && ran_to_its_end(&ended) => {
                 Ok(open.into_iter().map(|it| (it, Attempt::not_run(filtered(self.test(it))))).collect())
+            }
+            // It is not known which of them made jtreg hang.
+            Some((Ended { thread_dumps: Some(_), .. }, _)) if blamed.len() > 1 => {
+                Ok(blamed.into_iter().map(|index| (index, Attempt::Again)).collect())
             }
             Some((ended, jvm)) => match refusal(&ended, &self.0.context).filter(|_| !has_begun) {
                 Some(reason) => {
@@ -143,7 +161,32 @@ impl Batch {
             },
         };
         let attempts: io::Result<Vec<(usize, Attempt)>> = blocking(conclude).await;
-        attempts?.into_iter().for_each(|(index, attempt)| tracking.finish(index, attempt));
+        let starved =
+            supervision.starved_since(tracking.running.values().min().unwrap_or(&started).into_std());
+        supervision.end();
+        for (index, attempt) in attempts? {
+            let isolation = matches!(attempt, Attempt::Again).then_some(Isolation::OwnProcess);
+            tracking.finish(index, unless_starved(&task, Finished { isolation, ..attempt.into() }, starved));
+        }
+        Ok(())
+    }
+
+    async fn settle(
+        &self,
+        interference: Interference,
+        seed: Option<i64>,
+        tracking: &mut Tracking<'_>,
+    ) -> io::Result<()> {
+        // What a test that has ended left behind may be to blame as well.
+        let was_alone =
+            self.0.assignment.runs.len() == 1 || tracking.started == 1 && tracking.running.len() == 1;
+        wait_for_room(&self.0, &interference).await;
+        for index in tracking.blamed() {
+            let duration = tracking.running.get(&index).map_or(Duration::ZERO, Instant::elapsed);
+            let run = Interrupted { index, was_alone, duration, seed, output: String::new() };
+            let (task, interference) = (self.0.clone(), interference.clone());
+            tracking.finish(index, blocking(move || settle(&task, &interference, run)).await?);
+        }
         Ok(())
     }
 
@@ -167,7 +210,7 @@ impl Batch {
 
     async fn follow(
         self: &Arc<Self>,
-        keeper: &mut Keeper,
+        supervision: &mut Supervision<'_>,
         place: &Arc<WorkDirectory>,
         tracking: &mut Tracking<'_>,
     ) -> io::Result<Ended> {
@@ -188,7 +231,7 @@ impl Batch {
             output_limit: CONSOLE_LIMIT,
             announce: Some(ANNOUNCEMENT_PREFIX.to_owned()),
         };
-        keeper.send(&Request::Run(self.0.conditions.adjust(command))).await?;
+        supervision.send(&Request::Run(self.0.conditions.adjust(command))).await?;
         let indexes: HashMap<&str, usize> = (0..self.0.assignment.runs.len())
             .map(|index| (without_query(&self.test(index).name), index))
             .collect();
@@ -200,15 +243,15 @@ impl Batch {
             let deadline = self.deadline(tracking).filter(|_| !timed_out);
             let reply = tokio::select! {
                 biased;
-                reply = keeper.receive() => reply?,
-                () = tokio::time::sleep_until(idle_at), if tracking.has_begun && needed < slots => {
+                reply = supervision.receive() => reply?,
+                () = tokio::time::sleep_until(idle_at), if tracking.has_begun() && needed < slots => {
                     slots = needed;
                     (tracking.tell)(Progress::Narrowed(slots));
                     continue;
                 }
                 () = tokio::time::sleep_until(deadline.unwrap_or(idle_at)), if deadline.is_some() => {
                     timed_out = true;
-                    keeper.send(&Request::TimeOut { jstack: self.0.ready.jstack() }).await?;
+                    supervision.send(&Request::TimeOut { jstack: self.0.ready.jstack() }).await?;
                     continue;
                 }
             };
@@ -216,13 +259,13 @@ impl Batch {
                 Reply::Announced(line) => line,
                 Reply::Ended(ended) => return Ok(ended),
                 Reply::CannotStart(why) => return Err(io::Error::other(why)),
-                Reply::Swept | Reply::Terminated => {
+                Reply::Swept => {
                     return Err(io::Error::other("the keeper is out of step"));
                 }
             };
             match Announcement::parse(&line) {
                 Some(Announcement::Started(name)) => {
-                    tracking.has_begun = true;
+                    tracking.started += 1;
                     if let Some(index) = indexes.get(name).and_then(|index| tracking.unstarted.take(index)) {
                         tracking.running.insert(index, Instant::now());
                         (tracking.tell)(Progress::Started(index));
@@ -233,9 +276,7 @@ impl Batch {
                     if let Some(index) = index.filter(|index| {
                         tracking.running.contains_key(index) || tracking.unstarted.contains(index)
                     }) {
-                        let (batch, place) = (self.clone(), place.clone());
-                        let read = blocking(move || batch.read_result(&place, index)).await;
-                        tracking.finish(index, read.unwrap_or_else(|error| broken(&self.0, &error).into()));
+                        self.take_result(supervision, place, index, tracking).await;
                     }
                 }
                 None => {}
@@ -244,9 +285,34 @@ impl Batch {
         }
     }
 
+    async fn take_result(
+        self: &Arc<Self>,
+        supervision: &Supervision<'_>,
+        place: &Arc<WorkDirectory>,
+        index: usize,
+        tracking: &mut Tracking<'_>,
+    ) {
+        // The test stays among those that were running, since its result may come of the shortage.
+        if supervision.is_stopped().await {
+            return;
+        }
+        let start = tracking.running.get(&index).unwrap_or(&tracking.last_word);
+        let starved = supervision.starved_since(start.into_std());
+        let (batch, place) = (self.clone(), place.clone());
+        let finished = match blocking(move || batch.read_result(&place, index)).await {
+            Ok(finished) => unless_starved(&self.0, finished, starved),
+            Err(error) => broken(&self.0, &error).await.into(),
+        };
+        tracking.finish(index, finished);
+    }
+
     /// A JVM says on standard output why it cannot start, and jtreg drops that of its probe. So it is asked again.
     /// `None` unless it refuses again.
-    async fn ask_jvm(&self, keeper: &mut Keeper, place: &WorkDirectory) -> io::Result<Option<Ended>> {
+    async fn ask_jvm(
+        &self,
+        supervision: &mut Supervision<'_>,
+        place: &WorkDirectory,
+    ) -> io::Result<Option<Ended>> {
         let job = &self.0.ready.job;
         let java = [format!("{}/bin/java", job.build.jdk)].into_iter();
         let command = Command {
@@ -257,9 +323,9 @@ impl Batch {
             output_limit: CONSOLE_LIMIT,
             announce: None,
         };
-        keeper.send(&Request::Run(self.0.conditions.adjust(command))).await?;
+        supervision.send(&Request::Run(self.0.conditions.adjust(command))).await?;
         if let Ok(Ok(Reply::Ended(jvm @ Ended { code: 1, .. }))) =
-            tokio::time::timeout(START_UP_GRACE, keeper.receive()).await
+            tokio::time::timeout(START_UP_GRACE, supervision.receive()).await
         {
             return Ok(Some(jvm));
         }

@@ -2,15 +2,16 @@
 
 use std::fs::{self, File};
 use std::io::{self, Read};
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use jtfarm_jtreg::secrets::Secrets;
 use jtfarm_model::{Artifact, Digest, MAX_LARGE_BYTES};
 use jtfarm_triage::{CRASH_LOG_BYTES, is_crash_log};
 use tempfile::TempDir;
-use walkdir::WalkDir;
 
 use super::masking::hide_in_file;
+use super::scratch::regular_files;
 
 pub const MAX_FILES: usize = 200;
 /// For all of one run's files, other than recordings and cores.
@@ -21,8 +22,14 @@ pub struct Gathering<'a> {
     secrets: &'a Secrets,
     directory: TempDir,
     artifacts: Vec<Artifact>,
-    /// What is left for ordinary files, recordings and cores.
-    room: [u64; 3],
+    room: Room,
+}
+
+/// The bytes that are left for each sort of file.
+struct Room {
+    ordinary: u64,
+    recordings: u64,
+    cores: u64,
 }
 
 pub fn read_crash_log(path: &Path) -> io::Result<String> {
@@ -37,7 +44,7 @@ impl<'a> Gathering<'a> {
             secrets,
             directory: tempfile::tempdir_in(staging)?,
             artifacts: Vec::new(),
-            room: [MAX_ORDINARY_BYTES, MAX_LARGE_BYTES, MAX_LARGE_BYTES],
+            room: Room { ordinary: MAX_ORDINARY_BYTES, recordings: MAX_LARGE_BYTES, cores: MAX_LARGE_BYTES },
         })
     }
 
@@ -50,13 +57,8 @@ impl<'a> Gathering<'a> {
 
     /// Takes the files under `top`, and gives the text of the crash logs among them.
     pub fn add_tree(&mut self, top: &Path) -> Vec<String> {
-        let entries = WalkDir::new(top)
-            .follow_root_links(false)
-            .into_iter()
-            .flatten()
-            .filter(|entry| entry.file_type().is_file());
         let mut files: Vec<_> =
-            entries.filter_map(|entry| Some((entry.metadata().ok()?.len(), entry))).collect();
+            regular_files(top).filter_map(|entry| Some((entry.metadata().ok()?.len(), entry))).collect();
         // If not all fit, it is the large and the unremarkable that are left out.
         let is_log = |entry: &walkdir::DirEntry| is_crash_log(&entry.file_name().to_string_lossy());
         let is_recording =
@@ -84,17 +86,33 @@ impl<'a> Gathering<'a> {
 
     /// Takes a file that lies under `top`.
     pub fn add_file(&mut self, top: &Path, file: &Path) {
-        let name = format!("scratch/{}", file.strip_prefix(top).unwrap_or(file).display());
+        let name = self.name_for(file.strip_prefix(top).unwrap_or(file));
         let secrets = self.secrets;
         self.add(&name, file.metadata().map_or(0, |metadata| metadata.len()), |directory| {
-            hide_in_file(secrets, file).and_then(|()| take(file, directory))
+            unlink_from_others(file)?;
+            hide_in_file(secrets, file)?;
+            take(file, directory)
         });
+    }
+
+    /// Printable, and unlike the names of the other files.
+    fn name_for(&self, relative: &Path) -> String {
+        let is_odd = |it: char| it.is_control() || it == char::REPLACEMENT_CHARACTER;
+        let plain = format!("scratch/{}", relative.to_string_lossy().replace(is_odd, "?"));
+        let mut names = [plain.clone()].into_iter().chain((2..).map(|count| format!("{plain}.{count}")));
+        names.find(|name| self.artifacts.iter().all(|it| it.name != *name)).unwrap_or(plain)
     }
 
     /// A file that cannot be kept is still listed, and the failure still counts.
     fn add(&mut self, name: &str, size: u64, store: impl FnOnce(&Path) -> io::Result<Digest>) {
         let mut artifact = Artifact { name: name.to_owned(), size, digest: None, dropped: None };
-        let room = &mut self.room[usize::from(artifact.is_recording()) + 2 * usize::from(artifact.is_core())];
+        let room = if artifact.is_recording() {
+            &mut self.room.recordings
+        } else if artifact.is_core() {
+            &mut self.room.cores
+        } else {
+            &mut self.room.ordinary
+        };
         match room.checked_sub(size).map(|left| (left, store(self.directory.path()))) {
             Some((left, Ok(digest))) => (*room, artifact.digest) = (left, Some(digest)),
             Some((_, Err(error))) => artifact.leave_out(&format!("the worker could not keep it: {error}")),
@@ -108,7 +126,39 @@ impl<'a> Gathering<'a> {
     }
 }
 
+/// A test may have linked a file that is not its own. Neither must change with the other from now on.
+fn unlink_from_others(file: &Path) -> io::Result<()> {
+    if file.metadata()?.nlink() > 1 {
+        let copy = tempfile::NamedTempFile::new_in(file.parent().unwrap_or(file))?;
+        fs::copy(file, &copy)?;
+        copy.persist(file)?;
+    }
+    Ok(())
+}
+
 fn take(file: &Path, directory: &Path) -> io::Result<Digest> {
     let digest = Digest::of_reader(File::open(file)?)?;
     fs::rename(file, directory.join(digest.to_string())).map(|()| digest)
+}
+
+#[cfg(test)]
+mod tests {
+    use jtfarm_model::JtregOptions;
+
+    use super::*;
+
+    #[test]
+    fn a_secret_is_hidden_in_the_evidence_and_not_in_a_file_that_it_is_linked_to() {
+        let directory = tempfile::tempdir().unwrap();
+        let (original, scratch) = (directory.path().join("original"), directory.path().join("scratch"));
+        fs::write(&original, "hunter2").unwrap();
+        fs::create_dir(&scratch).unwrap();
+        fs::hard_link(&original, scratch.join("link")).unwrap();
+        let environment = [("JTREG_KEY".to_owned(), "hunter2".to_owned())].into();
+        let secrets = Secrets::of(&JtregOptions { environment, ..JtregOptions::default() });
+        let mut gathering = Gathering::new(directory.path(), &secrets).unwrap();
+        gathering.add_tree(&scratch);
+        assert_eq!(gathering.finish().0[0].digest, Some(Digest::of(b"*******")));
+        assert_eq!(fs::read_to_string(original).unwrap(), "hunter2");
+    }
 }

@@ -2,7 +2,7 @@
 
 use std::fs::{self, File, Permissions};
 use std::io;
-use std::os::unix::fs::{FileExt, MetadataExt, PermissionsExt};
+use std::os::unix::fs::{FileExt, PermissionsExt};
 use std::path::Path;
 
 use jtfarm_jtreg::secrets::Secrets;
@@ -13,12 +13,6 @@ const CHUNK_BYTES: u64 = 1 << 20;
 pub fn hide_in_file(secrets: &Secrets, path: &Path) -> io::Result<()> {
     if secrets.longest() == 0 {
         return Ok(());
-    }
-    // A test may have linked a file that is not its own to change.
-    if path.metadata()?.nlink() > 1 {
-        let copy = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
-        fs::copy(path, &copy)?;
-        copy.persist(path)?;
     }
     fs::set_permissions(path, Permissions::from_mode(0o600))?;
     let file = File::options().read(true).write(true).open(path)?;
@@ -41,15 +35,13 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_secret_is_hidden_across_chunks_and_a_linked_file_is_left_alone() {
+    fn a_secret_is_hidden_across_chunks() {
         let directory = tempfile::tempdir().unwrap();
-        let (original, link) = (directory.path().join("original"), directory.path().join("link"));
+        let file = directory.path().join("file");
         let text = |value: &str| format!("{}{value}.", " ".repeat(CHUNK_BYTES as usize - 3));
-        fs::write(&original, text("hunter2")).unwrap();
-        fs::hard_link(&original, &link).unwrap();
+        fs::write(&file, text("hunter2")).unwrap();
         let environment = [("JTREG_KEY".to_owned(), "hunter2".to_owned())].into();
-        hide_in_file(&Secrets::of(&JtregOptions { environment, ..JtregOptions::default() }), &link).unwrap();
-        assert!(fs::read_to_string(link).unwrap() == text("*******"));
-        assert!(fs::read_to_string(original).unwrap() == text("hunter2"));
+        hide_in_file(&Secrets::of(&JtregOptions { environment, ..JtregOptions::default() }), &file).unwrap();
+        assert!(fs::read_to_string(file).unwrap() == text("*******"));
     }
 }

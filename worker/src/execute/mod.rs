@@ -3,9 +3,12 @@
 mod batch;
 mod console;
 pub mod evidence;
+mod interference;
 mod masking;
 pub mod recordings;
 mod replay;
+mod scratch;
+pub mod supervision;
 mod verdict;
 
 use std::collections::HashMap;
@@ -119,9 +122,9 @@ pub fn host_fault(cause: &str, lines: &str, way: Way) -> Attempt {
 }
 
 /// The worker's own means failed, so nothing can be said of the test.
-fn broken(task: &Task, error: &std::io::Error) -> Attempt {
-    // Its whole job is being ended, which says nothing of the host either.
-    if error.kind() == std::io::ErrorKind::Interrupted {
+async fn broken(task: &Task, error: &std::io::Error) -> Attempt {
+    // What it lacked had been taken by a run, which says nothing of the host either.
+    if task.context.limits.read_now().await {
         return Attempt::Again;
     }
     match task.context.check_directories() {

@@ -7,7 +7,8 @@ use std::path::{Path, PathBuf};
 use itertools::Itertools;
 use jtfarm_jfr::Audit;
 use jtfarm_model::{FailureKind, Signature};
-use walkdir::WalkDir;
+
+use super::scratch::regular_files;
 
 /// In the scratch directory, so that the chunks of a JVM that is killed are found with its test.
 const REPOSITORY: &str = "jfr-repository";
@@ -49,10 +50,9 @@ pub fn examine(scratch: &Path, is_recorded: bool, ended_well: bool) -> Vec<Found
     if is_recorded && let Err(error) = salvage(scratch) {
         tracing::warn!(%error, "cannot save the recording of a JVM that was killed");
     }
-    let files = WalkDir::new(scratch).follow_root_links(false).sort_by_file_name().into_iter().flatten();
-    let recordings = files.filter(|entry| {
-        entry.file_type().is_file() && jtfarm_model::is_recording(&entry.file_name().to_string_lossy())
-    });
+    let recordings = regular_files(scratch)
+        .filter(|entry| jtfarm_model::is_recording(&entry.file_name().to_string_lossy()))
+        .sorted_by(|one, other| one.path().cmp(other.path()));
     let examine = |entry: walkdir::DirEntry| {
         let name = entry.file_name().to_string_lossy();
         let is_ours = is_recorded && jtfarm_model::is_campaign_recording(&name);
@@ -92,22 +92,19 @@ fn findings(audit: &Audit, file: &str, is_ours: bool, ended_well: bool) -> Vec<S
 /// Each JVM has a directory `DATE_PID` in the repository, which it removes when it exits.
 fn salvage(scratch: &Path) -> io::Result<()> {
     let repository = scratch.join(REPOSITORY);
-    for jvm in repository.read_dir().into_iter().flatten().flatten() {
-        let chunks = jvm
-            .path()
-            .read_dir()
-            .into_iter()
-            .flatten()
-            .flatten()
-            .map(|chunk| chunk.path())
-            .sorted()
-            .collect_vec();
-        let name = jvm.file_name();
+    if !scratch.symlink_metadata().is_ok_and(|it| it.is_dir()) {
+        return Ok(());
+    }
+    let chunks = regular_files(&repository).filter(|entry| entry.depth() == 2).map(|entry| entry.into_path());
+    for (jvm, chunks) in chunks.sorted().into_group_map_by(|chunk| chunk.parent().map(Path::to_owned)) {
+        let name = jvm.as_deref().and_then(Path::file_name).unwrap_or_default();
         let path = scratch.join(format!(
             "hotspot-pid-{}-id-1-salvaged.jfr",
             name.to_string_lossy().rsplit('_').next().unwrap_or_default()
         ));
-        if jtfarm_jfr::salvage(&chunks, &mut File::create(&path)?)? == 0 {
+        // The test may have left a link or a named pipe there.
+        let _ = fs::remove_file(&path);
+        if jtfarm_jfr::salvage(&chunks, &mut File::create_new(&path)?)? == 0 {
             fs::remove_file(path)?;
         }
     }

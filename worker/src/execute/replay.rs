@@ -17,11 +17,13 @@ use jtfarm_worker_core::{AssignedRun, Attempt, CacheChange, CellMode, Finished, 
 use rustix::fs::FlockOperation;
 use tokio_util::sync::CancellationToken;
 
+use super::interference::{Interrupted, settle, unless_starved, wait_for_room};
+use super::supervision::Supervision;
 use super::verdict::{Completed, LastJvm, judge};
 use super::{Executor, Task, Tell, broken};
 use crate::cache::{Captured, copy_tree, fingerprint};
 use crate::context::blocking;
-use crate::keeper::{Command, Ended, Keeper, Reply, Request};
+use crate::keeper::{Command, Ended, Reply, Request};
 use crate::workspace::{Sandbox, exclusive_lock_file};
 
 /// jtreg's default.
@@ -50,7 +52,11 @@ struct Played {
 impl Executor for Replay {
     async fn run(task: Arc<Task>, tell: Tell<'_>) {
         let finished = Arc::new(Self(task.clone())).attempt(&task.cancel).await;
-        tell(Progress::Finished(0, finished.unwrap_or_else(|error| broken(&task, &error).into())));
+        let finished = match finished {
+            Ok(finished) => finished,
+            Err(error) => broken(&task, &error).await.into(),
+        };
+        tell(Progress::Finished(0, finished));
     }
 }
 
@@ -64,14 +70,34 @@ impl Replay {
         let Some(place) = blocking(move || replay.make_work_directory()).await? else {
             return Ok(Finished { cache_change: Some(CacheChange::ClassesLost), ..Attempt::Again.into() });
         };
-        let mut keeper = self.0.context.keepers.take()?;
-        let played = cancel.run_until_cancelled(self.play(&mut keeper, &place)).await;
-        self.0.context.keepers.sweep(keeper).await;
-        blocking(move || match played {
+        let task = self.0.clone();
+        let (mut supervision, started) = (Supervision::begin(&task.context, &place.sandbox)?, Instant::now());
+        let played = cancel.run_until_cancelled(self.play(&mut supervision, &place)).await;
+        let jtr = played.as_ref().and_then(|played| played.as_ref().ok()).map(|played| &played.jtr);
+        let has_passed = jtr.is_some_and(|jtr| jtr.status.verdict == Verdict::Passed);
+
+        if let Some(interference) = supervision.sweep(has_passed, None).await {
+            let sections = jtr.iter().flat_map(|jtr| &jtr.sections);
+            let run = Interrupted {
+                index: 0,
+                was_alone: true,
+                duration: started.elapsed(),
+                seed: place.run_options.seed(),
+                output: sections.flat_map(|it| [it.stdout(), it.stream("System.err")]).collect(),
+            };
+            blocking(move || drop(place)).await;
+            supervision.end();
+            wait_for_room(&task, &interference).await;
+            return blocking(move || settle(&self.0, &interference, run)).await;
+        }
+        let conclude = move || match played {
             Some(played) => played.and_then(|played| self.conclude(&place, played)),
             None => Ok(Attempt::Again.into()),
-        })
-        .await
+        };
+        let starved = supervision.starved_since(started);
+        let finished = blocking(conclude).await;
+        supervision.end();
+        Ok(unless_starved(&task, finished?, starved))
     }
 
     /// `None` if the cached classes have been changed.
@@ -105,7 +131,7 @@ impl Replay {
         }))
     }
 
-    async fn play(&self, keeper: &mut Keeper, place: &WorkDirectory) -> io::Result<Played> {
+    async fn play(&self, supervision: &mut Supervision<'_>, place: &WorkDirectory) -> io::Result<Played> {
         let recipe = &place.captured.recipe;
         let _exclusive = if recipe.exclusive { Some(self.wait_for_exclusive_access().await?) } else { None };
         let started = Instant::now();
@@ -118,8 +144,13 @@ impl Replay {
                 argument_file: &format!("{}/{}.{index}.jta", place.sandbox.directory, step.action),
                 run_options: &place.run_options,
             });
+            // jtreg cannot start the next action either, and takes that for an error of the test's.
+            if index > 0 && !Path::new(&place.scratch).is_dir() {
+                status = Status::new(Verdict::Error, "The test has removed its scratch directory");
+                break;
+            }
             step.files.iter().try_for_each(|(path, text)| fs::write(path, text))?;
-            let ended = self.execute(keeper, &step, &place.scratch).await?;
+            let ended = self.execute(supervision, &step, &place.scratch).await?;
             status = match step.timeout.filter(|_| ended.thread_dumps.is_some()) {
                 Some(limit) => Status::timed_out(&step.words[0], limit.as_millis()),
                 None => Status::of_java_exit(&JavaExit {
@@ -163,7 +194,12 @@ impl Replay {
         }
     }
 
-    async fn execute(&self, keeper: &mut Keeper, step: &Step, scratch: &str) -> io::Result<Ended> {
+    async fn execute(
+        &self,
+        supervision: &mut Supervision<'_>,
+        step: &Step,
+        scratch: &str,
+    ) -> io::Result<Ended> {
         let mut launcher = self.0.ready.job.options.launcher_options.iter().rev();
         let limit =
             launcher.find_map(|option| option.strip_prefix("-Djavatest.maxOutputSize=")?.parse().ok());
@@ -175,15 +211,15 @@ impl Replay {
             output_limit: limit.unwrap_or(OUTPUT_LIMIT).min(MAX_OUTPUT_LIMIT),
             announce: None,
         };
-        keeper.send(&Request::Run(self.0.conditions.adjust(command))).await?;
-        let reply = match tokio::time::timeout(step.timeout.unwrap_or(Duration::MAX), keeper.receive()).await
-        {
-            Ok(reply) => reply?,
-            Err(_) => {
-                keeper.send(&Request::TimeOut { jstack: self.0.ready.jstack() }).await?;
-                keeper.receive().await?
-            }
-        };
+        supervision.send(&Request::Run(self.0.conditions.adjust(command))).await?;
+        let reply =
+            match tokio::time::timeout(step.timeout.unwrap_or(Duration::MAX), supervision.receive()).await {
+                Ok(reply) => reply?,
+                Err(_) => {
+                    supervision.send(&Request::TimeOut { jstack: self.0.ready.jstack() }).await?;
+                    supervision.receive().await?
+                }
+            };
         match reply {
             Reply::Ended(ended) => Ok(ended),
             Reply::CannotStart(why) => Err(io::Error::other(why)),

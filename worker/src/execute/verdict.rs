@@ -18,12 +18,15 @@ use jtfarm_worker_core::{Attempt, Ran};
 use super::Task;
 use super::evidence::{Gathering, MAX_FILES};
 use super::recordings::{self, Found};
+use super::supervision::job_is_ending;
 use crate::context::Context;
 use crate::machine;
 use crate::spool::staged;
 
 /// The exit code of a `java` that could not create its JVM.
 const LAUNCHER_FAILED: i32 = 1;
+/// The exit code of a JVM that has had SIGTERM.
+const TERMINATED: i32 = 143;
 const STATUS_CHARACTERS: usize = 1000;
 
 pub struct Completed<'a> {
@@ -75,7 +78,7 @@ pub fn judge(task: &Task, completed: &Completed) -> io::Result<Attempt> {
                 .filter(is_kept)
                 .take(MAX_FILES)
                 .for_each(|found| gathering.add_file(completed.scratch, &found.path));
-            keep(&mut ran, jtr, findings.collect(), gathering);
+            keep(&mut ran, &jtr.status.to_string(), findings.collect(), gathering);
         }
         return Ok(Attempt::Ran(Box::new(ran)));
     }
@@ -84,6 +87,10 @@ pub fn judge(task: &Task, completed: &Completed) -> io::Result<Attempt> {
             NotRunKind::Ignored,
             shorten(&jtr.status.reason, STATUS_CHARACTERS),
         )));
+    }
+    let is_terminated = completed.last_jvm.as_ref().is_some_and(|jvm| jvm.exit_code == TERMINATED);
+    if is_terminated && tokio::runtime::Handle::current().block_on(job_is_ending(context)) {
+        return Ok(Attempt::Again);
     }
     // A JDK that is being rebuilt fails in ways that say nothing of either version.
     if let Err(changed) = ready.check_jdk() {
@@ -121,7 +128,7 @@ pub fn judge(task: &Task, completed: &Completed) -> io::Result<Attempt> {
     ran.flag_conflict = conflict.filter(|_| outcome == Outcome::Failed).map(str::to_owned);
     ran.execution.outcome = outcome;
     let signatures = [signature].into_iter().chain(findings).unique_by(|signature| signature.id.clone());
-    keep(&mut ran, hidden.as_ref().unwrap_or(jtr), signatures.collect(), gathering);
+    keep(&mut ran, &hidden.as_ref().unwrap_or(jtr).status.to_string(), signatures.collect(), gathering);
     Ok(Attempt::Ran(Box::new(ran)))
 }
 
@@ -147,9 +154,9 @@ fn diagnose(
     (outcome, Signature { title, lines, ..signature })
 }
 
-fn keep(ran: &mut Ran, jtr: &Jtr, signatures: Vec<Signature>, gathering: Gathering) {
+pub fn keep(ran: &mut Ran, status: &str, signatures: Vec<Signature>, gathering: Gathering) {
     let (artifacts, files) = gathering.finish();
-    let status = shorten(&jtr.status.to_string(), STATUS_CHARACTERS);
+    let status = shorten(status, STATUS_CHARACTERS);
     ran.execution.evidence =
         Some(Box::new(Evidence { status, signatures, artifacts, load: machine::load_average() }));
     ran.files = Some(staged(files));

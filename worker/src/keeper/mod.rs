@@ -5,19 +5,28 @@
 
 mod capture;
 mod family;
+mod held_streams;
+pub(crate) mod processes;
 mod serve;
 
 use std::collections::BTreeMap;
 use std::io;
+use std::os::unix::process::ExitStatusExt;
 use std::process::Stdio;
 use std::sync::Mutex;
+use std::time::Duration;
 
+use rustix::process::{Pid, Signal, WaitOptions};
 use serde::{Deserialize, Serialize};
 pub use serve::main;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, Lines};
 use tokio::process::{Child, ChildStdin, ChildStdout};
 
-/// The only argument of a keeper.
+use self::family::KILL_PATIENCE;
+use self::processes::Mark;
+use crate::limits::{RunGroup, RunGroups};
+
+/// The first argument of a keeper.
 pub const ARGUMENT: &str = "--keeper";
 /// Without `jtfarm` in it, so that `pkill jtfarm` spares the one who cleans up.
 const NAME: &str = "jt-keeper";
@@ -31,7 +40,7 @@ pub(crate) struct Command {
     pub cpus: Vec<usize>,
     /// Of each stream only the start and the end are kept, this many bytes in all.
     pub output_limit: usize,
-    /// Lines of standard output that start with this are passed on as they come.
+    /// Only for jtreg. Lines of standard output that start with this are passed on as they come.
     pub announce: Option<String>,
 }
 
@@ -42,6 +51,8 @@ pub(crate) enum Request {
     TimeOut {
         jstack: String,
     },
+    /// Kill the running process and all others at once.
+    Kill,
     /// Kill whatever is left.
     Sweep,
 }
@@ -52,8 +63,6 @@ pub(crate) enum Reply {
     Ended(Ended),
     CannotStart(String),
     Swept,
-    /// The keeper has had SIGTERM, and is ending.
-    Terminated,
 }
 
 /// The process has exited and its pipes have closed, which is what jtreg waits for too.
@@ -72,44 +81,71 @@ pub(crate) struct Ended {
 
 pub(crate) struct Keeper {
     process: Child,
+    pub pid: Pid,
+    /// Only on a worker that has been given a control group.
+    pub group: Option<RunGroup>,
+    mark: Mark,
     requests: ChildStdin,
     replies: Lines<BufReader<ChildStdout>>,
 }
 
-/// Keepers that have nothing left to keep.
-#[derive(Default)]
-pub(crate) struct Keepers(Mutex<Vec<Keeper>>);
+pub(crate) struct Keepers {
+    /// Those that have nothing left to keep.
+    idle: Mutex<Vec<Keeper>>,
+    groups: Option<RunGroups>,
+}
+
+impl Default for Keepers {
+    fn default() -> Self {
+        Self { idle: Mutex::default(), groups: RunGroups::take_over() }
+    }
+}
 
 impl Keepers {
     pub fn take(&self) -> io::Result<Keeper> {
-        while let Some(mut keeper) = self.0.lock().expect("no holder of the lock panics").pop() {
+        while let Some(mut keeper) = self.idle.lock().expect("no holder of the lock panics").pop() {
             if keeper.process.try_wait()?.is_none() {
                 return Ok(keeper);
             }
         }
+        let mark = Mark::random();
         // It stays in this directory, since under qemu-user this path can stand for a relative one.
         let mut command = tokio::process::Command::new("/proc/self/exe");
-        command.arg0(NAME).arg(ARGUMENT).env_clear().process_group(0);
+        command.arg0(NAME).arg(ARGUMENT).arg(mark.0.to_string()).env_clear().process_group(0);
         let mut process = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
+        let pid = process.id().and_then(|id| Pid::from_raw(id as i32)).expect("it has not been waited for");
+        let group = self.groups.as_ref().map(|groups| groups.make_for(pid)).transpose()?;
         let (requests, replies) = process.stdin.take().zip(process.stdout.take()).expect("both are piped");
-        Ok(Keeper { process, requests, replies: BufReader::new(replies).lines() })
+        Ok(Keeper { process, pid, group, mark, requests, replies: BufReader::new(replies).lines() })
     }
 
-    /// Returns once every process that the keeper started, and all of theirs, are gone.
-    pub async fn sweep(&self, mut keeper: Keeper) {
-        let swept = async {
-            keeper.send(&Request::Sweep).await?;
-            while !matches!(keeper.receive().await?, Reply::Swept) {}
-            Ok::<(), io::Error>(())
-        };
-        if swept.await.is_ok() {
-            self.0.lock().expect("no holder of the lock panics").push(keeper);
-        }
+    /// It has been swept. One that has died is dropped when its turn comes.
+    pub fn put_back(&self, keeper: Keeper) {
+        self.idle.lock().expect("no holder of the lock panics").push(keeper);
     }
 }
 
 impl Keeper {
+    /// Returns once every process that the keeper started, and all of theirs, are gone.
+    ///
+    /// Gives the number of the signal that ended the keeper, if one did.
+    pub async fn sweep(&mut self) -> Option<i32> {
+        let swept = async {
+            self.send(&Request::Sweep).await?;
+            while !matches!(self.receive().await?, Reply::Swept) {}
+            Ok::<(), io::Error>(())
+        };
+        if let Ok(Ok(())) = tokio::time::timeout(2 * KILL_PATIENCE, swept).await {
+            return None;
+        }
+        self.kill_orphans().await;
+        let status = self.process.wait().await.ok()?;
+        status.signal().or(status.code().map(|code| code - 128)).filter(|&signal| signal > 0)
+    }
+
     pub async fn send(&mut self, request: &Request) -> io::Result<()> {
+        // A test may have stopped its parent.
+        let _ = rustix::process::kill_process(self.pid, Signal::CONT);
         self.requests.write_all(format!("{}\n", serde_json::to_string(request)?).as_bytes()).await
     }
 
@@ -118,9 +154,32 @@ impl Keeper {
         let line = self.replies.next_line().await?.ok_or_else(|| {
             io::Error::other("the run's keeper was killed, or the worker's log says why it ended")
         })?;
-        match serde_json::from_str(&line)? {
-            Reply::Terminated => Err(io::ErrorKind::Interrupted.into()),
-            reply => Ok(reply),
+        Ok(serde_json::from_str(&line)?)
+    }
+
+    /// Does the work of a keeper that is dead or does not answer, and kills it too.
+    async fn kill_orphans(&self) {
+        let (mark, keeper) = (self.mark, self.pid);
+        let _ = rustix::process::kill_process(keeper, Signal::KILL);
+        if let Some(group) = &self.group {
+            group.kill();
         }
+        let kill = move || {
+            let deadline = std::time::Instant::now() + KILL_PATIENCE;
+            let mut killed = Vec::new();
+            loop {
+                let round = processes::kill_all(|| mark.bearers().iter().map(|it| it.pid).collect());
+                if round.is_empty() || std::time::Instant::now() > deadline {
+                    break;
+                }
+                killed.extend(round.into_iter().filter_map(Pid::from_raw).filter(|&pid| pid != keeper));
+                std::thread::sleep(Duration::from_millis(5));
+            }
+            // As the first process of a container, the worker has become their parent.
+            for pid in killed {
+                let _ = rustix::process::waitpid(Some(pid), WaitOptions::NOHANG);
+            }
+        };
+        let _ = tokio::task::spawn_blocking(kill).await;
     }
 }

@@ -7,42 +7,54 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use jtfarm_jtreg::status::STATUS_PREFIX;
-use rustix::process::{Pid, Signal};
+use rustix::fs::{Mode, OFlags};
+use rustix::process::{Pid, Resource, Signal};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader, Lines};
 use tokio::net::unix::pipe;
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::capture::{Capture, LineWatcher};
 use super::family::Family;
-use super::{Command, Ended, NAME, Reply, Request};
+use super::processes::Mark;
+use super::{Command, Ended, NAME, Reply, Request, held_streams};
 
 const JSTACK_LIMIT: Duration = Duration::from_secs(30);
-/// How long it may take for a signal to reach all processes of a job.
-const SIGNAL_SPREAD: Duration = Duration::from_millis(500);
 const MOST_JVMS_TO_DUMP: usize = 4;
 const DUMP_LIMIT: usize = 1 << 20;
+/// Runs are refused the last processes that their user may have, which the worker needs to stop them.
+const SPARED_PROCESSES: u64 = 16;
+const KILLED: i32 = 128 + Signal::KILL.as_raw();
 
 type Requests = Lines<BufReader<pipe::Receiver>>;
 
-/// Runs a keeper until its standard input closes.
+/// Runs a keeper until its standard input closes, or a signal ends it.
 pub fn main() -> io::Result<()> {
     rustix::thread::set_name(&std::ffi::CString::new(NAME)?)?;
+    let mark = std::env::args().nth(2).and_then(|mark| mark.parse().ok()).map(Mark);
+    let mark = mark.ok_or_else(|| io::Error::other("only a worker starts a keeper"))?;
     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
-        let family = Family::found()?;
-        // A terminal's signals are for the worker. A handled signal is also back at its default in a child.
-        let _handled = [SignalKind::interrupt(), SignalKind::hangup(), SignalKind::quit()].map(signal);
+        let family = Family::new(mark)?;
+        // The keeper stands in for jtreg, so the same signals end it. A JVM lives through SIGQUIT.
+        let _handled = signal(SignalKind::quit())?;
         let mut terminations = signal(SignalKind::terminate())?;
+        let mut interrupts = signal(SignalKind::interrupt())?;
+        let mut hangups = signal(SignalKind::hangup())?;
         let mut requests =
             BufReader::new(pipe::Receiver::from_owned_fd(io::stdin().as_fd().try_clone_to_owned()?)?).lines();
-        tokio::select! {
+        let ended_by = tokio::select! {
+            // The test's processes may have had the same signal, so their end must not be reported first.
             biased;
-            // Slurm signals every process of a job, so what the test's do from now on is not the test's doing.
-            _ = terminations.recv() => drop(reply(&Reply::Terminated)),
-            _ = serve(&family, &mut requests) => {}
-            () = family.reap_forever() => {}
-        }
+            _ = terminations.recv() => Some(Signal::TERM),
+            _ = interrupts.recv() => Some(Signal::INT),
+            _ = hangups.recv() => Some(Signal::HUP),
+            _ = serve(&family, &mut requests) => None,
+            () = family.reap_forever() => None,
+        };
         family.kill_all().await;
-        Ok(())
+        match ended_by {
+            Some(signal) => std::process::exit(128 + signal.as_raw()),
+            None => Ok(()),
+        }
     })
 }
 
@@ -50,14 +62,20 @@ async fn serve(family: &Family, requests: &mut Requests) -> io::Result<()> {
     loop {
         let sweep = match next(requests).await? {
             Request::Run(command) => match start(family, &command) {
-                Ok(process) => supervise(family, process, requests).await?,
+                Ok(process) => {
+                    let (pid, is_jtreg) = (process.pid.as_raw_pid(), command.announce.is_some());
+                    tokio::select! {
+                        sweep = supervise(family, process, requests) => sweep?,
+                        never = held_streams::release_forever(pid), if is_jtreg => never,
+                    }
+                }
                 Err(error) => {
                     reply(&Reply::CannotStart(format!("cannot start {}: {error}", command.words[0])))
                         .map(|()| false)?
                 }
             },
             // The process ended just in time.
-            Request::TimeOut { .. } => false,
+            Request::TimeOut { .. } | Request::Kill => false,
             Request::Sweep => true,
         };
         if sweep {
@@ -78,9 +96,13 @@ fn reply(reply: &Reply) -> io::Result<()> {
 /// True if a sweep was asked for meanwhile.
 async fn supervise(family: &Family, mut process: Process, requests: &mut Requests) -> io::Result<bool> {
     let jstack = tokio::select! {
-        code = process.finish_in_doubt(family) => return reply(&Reply::Ended(process.ended(code, None))).map(|()| false),
+        code = process.finish(family) => return reply(&Reply::Ended(process.ended(code, None))).map(|()| false),
         request = next(requests) => match request? {
             Request::TimeOut { jstack } => jstack,
+            Request::Kill => {
+                family.kill_all().await;
+                return reply(&Reply::Ended(process.ended(KILLED, None))).map(|()| false);
+            }
             _ => return Ok(true),
         },
     };
@@ -90,12 +112,15 @@ async fn supervise(family: &Family, mut process: Process, requests: &mut Request
         std::future::pending().await
     };
     let dumps = tokio::select! {
-        dumps = dump_threads(family, pid, &jstack) => dumps,
+        dumps = dump_threads(family, pid, &jstack) => Some(dumps),
         never = keep_reading => never,
-        request = next(requests) => return request.map(|_| true),
+        request = next(requests) => match request? {
+            Request::Kill => None,
+            _ => return Ok(true),
+        },
     };
     family.kill_all().await;
-    reply(&Reply::Ended(process.ended(128 + Signal::KILL.as_raw(), Some(dumps)))).map(|()| false)
+    reply(&Reply::Ended(process.ended(KILLED, dumps))).map(|()| false)
 }
 
 async fn dump_threads(family: &Family, first: Pid, jstack: &str) -> String {
@@ -142,19 +167,19 @@ struct Stream {
 
 fn start(family: &Family, command: &Command) -> io::Result<Process> {
     let mut builder = std::process::Command::new(&command.words[0]);
-    builder
-        .args(&command.words[1..])
-        .env_clear()
-        .envs(&command.environment)
-        .current_dir(&command.directory)
-        .process_group(0);
+    // It shares the keeper's process group, as a test shares jtreg's, so a signal to that group is noticed.
+    builder.args(&command.words[1..]).env_clear().envs(&command.environment).current_dir(&command.directory);
     builder.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
     let pinned = (!command.cpus.is_empty()).then(|| crate::conditions::cpu_set(&command.cpus));
+    let mut process_limit = rustix::process::getrlimit(Resource::Nproc);
+    process_limit.current = process_limit.current.map(|most| most.saturating_sub(SPARED_PROCESSES));
     #[allow(unsafe_code)]
     // SAFETY: the closure makes system calls and allocates nothing.
     unsafe {
         builder.pre_exec(move || {
             pinned.iter().try_for_each(|cpus| rustix::thread::sched_setaffinity(None, cpus))?;
+            rustix::process::setrlimit(Resource::Nproc, process_limit)?;
+            offer_to_oom_killer();
             Ok(rustix::process::set_parent_process_death_signal(Some(Signal::KILL))?)
         });
     }
@@ -178,21 +203,18 @@ fn start(family: &Family, command: &Command) -> io::Result<Process> {
     })
 }
 
+/// If memory runs out all the same, the kernel should kill a test and not the worker.
+fn offer_to_oom_killer() {
+    let file = rustix::fs::open(c"/proc/self/oom_score_adj", OFlags::WRONLY, Mode::empty());
+    let _ = file.and_then(|file| rustix::io::write(file, b"1000"));
+}
+
 impl Process {
     /// Safe to cancel and call again.
     async fn finish(&mut self, family: &Family) -> i32 {
         let announce = |line| drop(reply(&Reply::Announced(line)));
         tokio::join!(self.stdout.drain(announce), self.stderr.drain(|line| self.status_line = Some(line)));
         family.exit_code(self.pid).await
-    }
-
-    /// If SIGTERM has ended it, ours may be just behind.
-    async fn finish_in_doubt(&mut self, family: &Family) -> i32 {
-        let code = self.finish(family).await;
-        if code == 128 + Signal::TERM.as_raw() {
-            tokio::time::sleep(SIGNAL_SPREAD).await;
-        }
-        code
     }
 
     fn ended(self, code: i32, thread_dumps: Option<String>) -> Ended {
