@@ -20,6 +20,7 @@ services:
     # A worker takes a slot for each of these processors, with 2 GiB each.
     cpus: 2
     mem_limit: 4g
+    pids_limit: 16384
     stop_grace_period: 15m
     restart: on-failure
 

@@ -29,18 +29,26 @@ spec:
                 fieldRef: { fieldPath: "metadata.labels['platform']" }
           # A worker takes a slot for each of these processors, with 2 GiB each.
           resources:
-            limits: { cpu: "4", memory: 8Gi, ephemeral-storage: 40Gi }
+            limits: { cpu: "4", memory: 8Gi }
           volumeMounts:
             - { name: join, mountPath: /join, readOnly: true }
-            - { name: data, mountPath: /data }
+            - { name: data, mountPath: /data, subPath: data }
+            - { name: data, mountPath: /tmp, subPath: tmp }
           securityContext:
             allowPrivilegeEscalation: false
             capabilities: { drop: [ALL] }
       volumes:
         - name: join
           secret: { secretName: worker-join }
+        # A file system of its own, so that the worker sees a test fill it. The kubelet would evict the
+        # whole pod for a test that went over a limit on ephemeral storage.
         - name: data
-          emptyDir: {}
+          ephemeral:
+            volumeClaimTemplate:
+              spec:
+                accessModes: [ReadWriteOnce]
+                resources:
+                  requests: { storage: 40Gi }
 ---
 apiVersion: autoscaling/v2
 kind: HorizontalPodAutoscaler
