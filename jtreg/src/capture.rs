@@ -5,7 +5,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use itertools::Itertools;
-use jtfarm_model::{Job, Test};
+use jtfarm_model::{Job, OptionName, Test};
 
 use crate::description::Action;
 use crate::invocation::RunOptions;
@@ -105,11 +105,10 @@ impl Capture<'_> {
 
     /// The test's Java actions, if its description allows them to be run without the others.
     pub fn java_actions(&self) -> Result<Vec<Action>, NotReplayable> {
-        if let Some(option) = ["-observer", "-debug"]
-            .into_iter()
-            .find(|it| self.job.options.values(it).any(|value| value != crate::preset::DIAGNOSTIC_OBSERVER))
-        {
-            return Err(NotReplayable::Option(option.to_owned()));
+        if let Some(option) = [OptionName::Observer, OptionName::Debug].into_iter().find(|it| {
+            self.job.options.values(it.clone()).any(|value| value != crate::preset::DIAGNOSTIC_OBSERVER)
+        }) {
+            return Err(NotReplayable::Option(option.to_string()));
         }
         let mut java = Vec::new();
         for line in self.jtr.property("run").lines() {
@@ -192,7 +191,10 @@ impl Capture<'_> {
 
     fn command(&self, section: &Section) -> Result<Rerun, NotReplayable> {
         let Job { build, suite_root, options, .. } = self.job;
-        let given = options.flags().chain(&options.other).chain(options.environment.values());
+        let given = options
+            .flags()
+            .chain(options.other.iter().filter_map(|option| option.value.as_ref()))
+            .chain(options.environment.values());
         let mut sources =
             given.chain([&build.jdk, &build.jtreg, suite_root, &self.test.name]).map(String::as_str);
         let has_quote = |text: &str| text.contains('\'');

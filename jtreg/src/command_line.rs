@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use itertools::Itertools;
-use jtfarm_model::{ExecutionMode, JtregOptions, TIMEOUT_FACTORS};
+use jtfarm_model::{ExecutionMode, JtregOption, JtregOptions, OptionName, TIMEOUT_FACTORS};
 
 use crate::keywords::{self, MAX_TOKENS};
 use crate::named_files::absolute_flag;
@@ -146,13 +146,10 @@ impl CommandLine {
             Meaning::Passed if name == "-k" && keywords::is_too_long(value) => {
                 return Err(CommandLineError::KeywordsTooLong);
             }
-            Meaning::Passed if given.is_none() => options.other.push(name.to_owned()),
-            Meaning::Passed if name == "-lock" => {
-                options.other.push(format!("{name}:{}", directory.join(value).display()))
-            }
-            Meaning::Passed => {
-                options.other.push(format!("{name}{}{value}", if name.starts_with("--") { '=' } else { ':' }))
-            }
+            Meaning::Passed => options.other.push(match OptionName::of(name) {
+                OptionName::Lock => OptionName::Lock.with(directory.join(value).display()),
+                name => JtregOption { name, value: given.map(str::to_owned) },
+            }),
             Meaning::PassedPaths => {
                 let existing = |path| {
                     let path = directory.join(path);
@@ -164,7 +161,7 @@ impl CommandLine {
                 if !paths.is_empty() {
                     options
                         .other
-                        .push(format!("{name}:{}", paths.iter().map(|path| path.display()).join(":")));
+                        .push(OptionName::of(name).with(paths.iter().map(|path| path.display()).join(":")));
                 }
             }
             Meaning::Jdk => self.jdk = Some(directory.join(value)),
@@ -175,7 +172,7 @@ impl CommandLine {
                 options.timeout_factor = Some(factor.ok_or_else(|| bad_value("a number from 0.1 to 100"))?);
             }
             Meaning::Ignore => match given.unwrap_or("run").to_lowercase().as_str() {
-                kind @ ("quiet" | "error" | "run") => options.other.push(format!("-ignore:{kind}")),
+                kind @ ("quiet" | "error" | "run") => options.other.push(OptionName::Ignore.with(kind)),
                 _ => return Err(bad_value("quiet, error or run")),
             },
             Meaning::Flag => options.vm_options.push(absolute_flag(word, directory)),
@@ -236,7 +233,7 @@ mod tests {
         ];
         assert_eq!(parsed.options.vm_options, expected);
         assert_eq!(parsed.options.java_options, ["-Dx=a b"]);
-        assert_eq!(parsed.options.other, ["-e:A=", "-k:!x"]);
+        assert_eq!(parsed.options.other, ["-e:A=", "-k:!x"].map(JtregOption::from));
         assert_eq!(parsed.options.launcher_options, ["-Djavatest.maxOutputSize=9"]);
         assert_eq!((parsed.options.timeout_factor, parsed.mode), (Some(1.5), Some(ExecutionMode::AgentVm)));
         assert_eq!(parsed.tests, ["A.java#id0", "root:tier1"]);
@@ -254,7 +251,7 @@ mod tests {
         .unwrap();
         let parsed = parse_in(&root, "@args -javaagent:a.jar=a.jar -Xbootclasspath/a:a.jar:b.jar").unwrap();
         let jar = root.join("a.jar").display().to_string();
-        assert_eq!(parsed.options.other, [format!("-exclude:{jar}")]);
+        assert_eq!(parsed.options.other, [OptionName::Exclude.with(&jar)]);
         let expected = [
             "-Dx=a b".to_owned(),
             format!("-javaagent:{jar}=a.jar"),

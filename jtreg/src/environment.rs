@@ -41,7 +41,7 @@ pub fn travelling_variables(
     all: impl IntoIterator<Item = (String, String)>,
     with_session: bool,
 ) -> BTreeMap<String, String> {
-    let named: Vec<&str> = options.values("-e").flat_map(|list| list.split(',')).map(str::trim).collect();
+    let named: Vec<&str> = options.named_variables().collect();
     let travels = |name: &str| match name {
         _ if named.contains(&name) => true,
         _ if is_session_variable(name) => with_session,
@@ -58,7 +58,7 @@ mod tests {
 
     #[test]
     fn only_jtregs_variables_travel() {
-        let options = JtregOptions { other: vec!["-e:MINE".to_owned()], ..JtregOptions::default() };
+        let options = JtregOptions { other: vec!["-e:MINE".into()], ..JtregOptions::default() };
         let all = ["HOME", "SECRET", "MINE", "LANG"].map(|name| (name.to_owned(), String::new()));
         assert_eq!(
             travelling_variables(&options, all.clone(), true).into_keys().collect_vec(),

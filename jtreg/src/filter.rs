@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::path::Path;
 use std::rc::Rc;
 
-use jtfarm_model::{JtregOptions, NotRun, NotRunKind, Platform};
+use jtfarm_model::{JtregOptions, NotRun, NotRunKind, OptionName, Platform};
 
 use crate::keywords::Expression;
 use crate::problem_list::ProblemList;
@@ -55,13 +55,14 @@ impl Filter {
     ) -> Result<Self, FilterError> {
         let mut keywords = Vec::new();
         for option in &options.other {
-            let text = match option.split_once(':').unwrap_or((option, "")) {
-                ("-k", expression) => expression.to_owned(),
-                ("-bug", number) => format!("bug{number}"),
-                ("-automatic", _) => "!manual".to_owned(),
-                ("-ignore", "quiet") => "!ignore".to_owned(),
-                ("-noshell", _) => "!shell".to_owned(),
-                ("-manual" | "-shell", _) => option[1..].to_owned(),
+            let text = match (&option.name, option.value.as_deref().unwrap_or_default()) {
+                (OptionName::Keywords, expression) => expression.to_owned(),
+                (OptionName::Bug, number) => format!("bug{number}"),
+                (OptionName::Automatic, _) => "!manual".to_owned(),
+                (OptionName::Manual, _) => "manual".to_owned(),
+                (OptionName::Ignore, "quiet") => "!ignore".to_owned(),
+                (OptionName::NoShell, _) => "!shell".to_owned(),
+                (OptionName::Shell, _) => "shell".to_owned(),
                 _ => continue,
             };
             let expression = Expression::parse(&text).ok_or(FilterError::Malformed(text))?;
@@ -74,15 +75,21 @@ impl Filter {
                     hint: suggestion(keyword, known()),
                 });
             }
-            keywords.push((option.clone(), expression));
+            keywords.push((option.to_string(), expression));
         }
         Ok(Self {
             platform,
             keywords,
-            excluded: options.values("-exclude").map(|path| lists.get(path)).collect::<Result<_, _>>()?,
-            matched: options.values("-match").map(|path| lists.get(path)).collect::<Result<_, _>>()?,
+            excluded: options
+                .values(OptionName::Exclude)
+                .map(|path| lists.get(path))
+                .collect::<Result<_, _>>()?,
+            matched: options
+                .values(OptionName::Match)
+                .map(|path| lists.get(path))
+                .collect::<Result<_, _>>()?,
             time_limit: options
-                .values("-timelimit")
+                .values(OptionName::TimeLimit)
                 .find_map(|seconds| seconds.parse().ok())
                 .filter(|&limit| limit > 0),
         })

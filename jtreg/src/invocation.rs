@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use jtfarm_model::{Job, JtregOptions};
+use jtfarm_model::{Job, JtregOptions, OptionName};
 
 /// Older versions of jtreg refuse a higher `-conc`.
 pub const MAX_CONCURRENCY: u32 = 50;
@@ -68,7 +68,9 @@ pub fn experiment_arguments(job: &Job, run_options: &RunOptions) -> Vec<String> 
     let mut arguments = vec![format!("-jdk:{}", job.build.jdk), format!("-{}", options.mode)];
     arguments.extend(options.timeout_factor.map(|factor| format!("-timeoutFactor:{factor}")));
     // Planning has applied `-match`, and has read the list more forgivingly than jtreg would.
-    arguments.extend(options.other.iter().filter(|option| !option.starts_with("-match:")).cloned());
+    arguments.extend(
+        options.other.iter().filter(|option| option.name != OptionName::Match).map(ToString::to_string),
+    );
     arguments.extend(options.vm_options.iter().map(|option| format!("-vmoption:{option}")));
     arguments.extend(
         run_options.words().iter().chain(&options.java_options).map(|option| format!("-javaoption:{option}")),
@@ -109,7 +111,7 @@ impl Invocation<'_> {
         // `*_new` are jtreg's copies of policy files, which a recipe needs.
         words.extend(["-verbose", "-noreport", "-retain:fail,error,*.jfr,*_new"].map(String::from));
         words.extend([format!("-w:{}", self.work), format!("-conc:{}", self.concurrency)]);
-        if self.job.options.values("-lock").next().is_none() {
+        if !self.job.options.has(OptionName::Lock) {
             words.push(format!("-lock:{}", self.lock));
         }
         words.extend(experiment_arguments(self.job, self.run_options));

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use jtfarm_model::JtregOptions;
+use jtfarm_model::{JtregOptions, OptionName};
 
 use crate::options::{Meaning, OPTIONS};
 
@@ -47,12 +47,15 @@ pub fn named_files(options: &JtregOptions) -> impl Iterator<Item = &str> {
         .iter()
         .filter(|(.., meaning)| matches!(meaning, Meaning::PassedPaths))
         .map(|(names, ..)| names[0]);
-    let of_options = names.flat_map(|name| options.values(name)).flat_map(|paths| paths.split(':'));
+    let of_options =
+        names.flat_map(|name| options.values(OptionName::of(name))).flat_map(|paths| paths.split(':'));
     let of_flags = options
         .flags()
         .chain(&options.launcher_options)
         .flat_map(|flag| flag_parts(flag).filter_map(|(_, path)| path));
-    let image = options.values("-e").filter_map(|variable| variable.strip_prefix("TEST_IMAGE_DIR="));
+    let image = options
+        .values(OptionName::Environment)
+        .filter_map(|variable| variable.strip_prefix("TEST_IMAGE_DIR="));
     of_options
         .chain(of_flags)
         .chain(image)

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use jtfarm_model::JtregOptions;
+use jtfarm_model::{JtregOption, JtregOptions, OptionName};
 
 use crate::install::make_settings;
 use crate::problem_list::{GenerationalList, lists_for_flags};
@@ -54,33 +54,39 @@ impl<'a> MakeTest<'a> {
         options.vm_options.splice(..0, flags);
 
         let mut added = Vec::new();
-        if !options.other.iter().any(|option| option == "-manual" || option == "-automatic") {
-            added.push("-automatic".to_owned());
+        if !options.has(OptionName::Manual) && !options.has(OptionName::Automatic) {
+            added.push(JtregOption { name: OptionName::Automatic, value: None });
         }
-        if options.values("-ignore").next().is_none() {
-            added.push("-ignore:quiet".to_owned());
+        if !options.has(OptionName::Ignore) {
+            added.push(OptionName::Ignore.with("quiet"));
         }
-        added.push("-e:JIB_DATA_DIR".to_owned());
-        added.extend(self.boot_jdk.map(|jdk| format!("-e:JDK8_HOME={}", jdk.display())));
-        added.extend(self.test_image.map(|image| format!("-e:TEST_IMAGE_DIR={}", image.display())));
+        added.push(OptionName::Environment.with("JIB_DATA_DIR"));
+        added.extend(
+            self.boot_jdk.map(|jdk| OptionName::Environment.with(format!("JDK8_HOME={}", jdk.display()))),
+        );
+        added.extend(
+            self.test_image
+                .map(|image| OptionName::Environment.with(format!("TEST_IMAGE_DIR={}", image.display()))),
+        );
         let handler = self.test_image.map(|image| image.join("failure_handler/jtregFailureHandler.jar"));
-        let has_own =
-            ["-timeoutHandler", "-observer"].iter().any(|name| options.values(name).next().is_some());
+        let has_own = options.has(OptionName::TimeoutHandler) || options.has(OptionName::Observer);
         if let Some(jar) = handler.filter(|jar| jar.is_file() && !has_own) {
-            added.extend(
-                ["-timeoutHandlerDir", "-observerDir"].map(|name| format!("{name}:{}", jar.display())),
-            );
             added.extend([
-                format!("-timeoutHandler:{TIMEOUT_HANDLER}"),
-                format!("-observer:{DIAGNOSTIC_OBSERVER}"),
+                OptionName::TimeoutHandlerDir.with(jar.display()),
+                OptionName::ObserverDir.with(jar.display()),
+                OptionName::TimeoutHandler.with(TIMEOUT_HANDLER),
+                OptionName::Observer.with(DIAGNOSTIC_OBSERVER),
+                OptionName::TimeoutHandlerTimeout.with(0),
             ]);
-            added.push("-timeoutHandlerTimeout:0".to_owned());
         }
         let lists = lists.iter().map(|list| list.display().to_string());
         let unnamed = lists.filter(|list| {
-            !options.values("-match").chain(options.values("-exclude")).any(|named| named == list)
+            !options
+                .values(OptionName::Match)
+                .chain(options.values(OptionName::Exclude))
+                .any(|named| named == list)
         });
-        added.extend(unnamed.map(|list| format!("-exclude:{list}")));
+        added.extend(unnamed.map(|list| OptionName::Exclude.with(list)));
         options.other.splice(..0, added);
     }
 
@@ -129,7 +135,7 @@ mod tests {
              -timeoutHandlerDir:{jar} -observerDir:{jar} -timeoutHandler:{TIMEOUT_HANDLER} \
              -observer:{DIAGNOSTIC_OBSERVER} -timeoutHandlerTimeout:0 -exclude:/jdk/ProblemList.txt"
         );
-        let other = options.other.join(" ").replace(top.path().to_str().unwrap(), "");
+        let other = itertools::join(&options.other, " ").replace(top.path().to_str().unwrap(), "");
         assert_eq!((other, options.timeout_factor), (expected, Some(4.0)));
     }
 

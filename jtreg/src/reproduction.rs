@@ -31,17 +31,14 @@ pub fn pin_seeds(options: &mut JtregOptions, seed: Option<i64>, output: &str) {
     }
 }
 
-/// The variables that `-e` passes on.
-fn named_variables(options: &JtregOptions) -> Vec<String> {
-    options.values("-e").flat_map(|list| list.split(',')).map(|name| name.trim().to_owned()).collect()
-}
-
 /// It starts the jar itself, because jtreg's script splits and expands some arguments again.
 pub fn shell_command(job: &Job, test: &str) -> String {
     let options = &job.options;
-    let named = named_variables(options);
-    let variables =
-        options.environment.iter().filter(|(name, _)| !is_session_variable(name) || named.contains(name));
+    let named = options.named_variables().collect_vec();
+    let variables = options
+        .environment
+        .iter()
+        .filter(|(name, _)| !is_session_variable(name) || named.contains(&name.as_str()));
     let variables = variables.map(|(name, value)| format!("{name}={value}")).collect_vec();
     // jtreg itself needs 11 or later.
     let can_run_jtreg = job.build.feature().is_none_or(|version| version >= 11);

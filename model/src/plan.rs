@@ -5,7 +5,10 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString};
 
-use crate::{CellId, Conditions, Digest, InvalidCondition, NotRun, Platform, Question, Rule, Variation};
+use crate::{
+    CellId, Conditions, Digest, InvalidCondition, JtregOption, NotRun, OptionName, Platform, Question, Rule,
+    Variation,
+};
 
 /// The most cells that one campaign may have.
 pub const MAX_CELLS: usize = 2_000_000;
@@ -133,8 +136,7 @@ pub struct JtregOptions {
     /// Flags for the JVM that runs jtreg itself.
     pub launcher_options: Vec<String>,
     pub timeout_factor: Option<f32>,
-    /// Every other option, each as one word: `-name` or `-name:value`.
-    pub other: Vec<String>,
+    pub other: Vec<JtregOption>,
     /// The variables that jtreg reads or passes on.
     pub environment: BTreeMap<String, String>,
     /// The JFR settings with which the test's JVMs are recorded.
@@ -152,9 +154,21 @@ impl JtregOptions {
         self.vm_options.iter().chain(&self.java_options)
     }
 
-    /// The values of every `-name:value` among the other options.
-    pub fn values<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a str> {
-        self.other.iter().filter_map(move |option| option.strip_prefix(name)?.strip_prefix(':'))
+    /// The values that the option is given, in their order.
+    pub fn values(&self, name: OptionName) -> impl Iterator<Item = &str> {
+        self.other
+            .iter()
+            .filter(move |option| option.name == name)
+            .filter_map(|option| option.value.as_deref())
+    }
+
+    pub fn has(&self, name: OptionName) -> bool {
+        self.other.iter().any(|option| option.name == name)
+    }
+
+    /// What `-e` lists: `NAME` or `NAME=value`.
+    pub fn named_variables(&self) -> impl Iterator<Item = &str> {
+        self.values(OptionName::Environment).flat_map(|list| list.split(',')).map(str::trim)
     }
 
     pub fn vary(&mut self, variation: &Variation) {

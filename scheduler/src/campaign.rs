@@ -365,7 +365,9 @@ impl LiveCampaign {
     }
 
     pub fn survey<'a>(&mut self, workers: impl Iterator<Item = &'a Worker>) {
-        let is_expected = |it: &&Worker| it.is_in_service() || it.was_in_service_since(self.loaded.saturating_sub(RECENTLY));
+        let is_expected = |it: &&Worker| {
+            it.is_in_service() || it.was_in_service_since(self.loaded.saturating_sub(RECENTLY))
+        };
         let workers = workers.filter(|it| is_expected(it) && self.admits(&it.record.machine));
         let (workers, lost): (Vec<_>, Vec<_>) = workers.partition(|worker| worker.is_in_service());
         self.servers.survey(&workers, &lost);

@@ -37,14 +37,14 @@ pub fn with_local_paths(mut job: Job, checkouts: &Checkouts) -> (Job, HashSet<Di
     mounts.sort_by_key(|mount| std::cmp::Reverse(mount.path.len()));
     let mut bundles = HashSet::new();
     let options = &mut job.options;
-    let lists = [
-        &mut options.vm_options,
-        &mut options.java_options,
-        &mut options.launcher_options,
-        &mut options.other,
-    ];
-    let texts =
-        lists.into_iter().flatten().chain(options.environment.values_mut()).chain(&mut options.recording);
+    let lists = [&mut options.vm_options, &mut options.java_options, &mut options.launcher_options];
+    let values = options.other.iter_mut().filter_map(|option| option.value.as_mut());
+    let texts = lists
+        .into_iter()
+        .flatten()
+        .chain(values)
+        .chain(options.environment.values_mut())
+        .chain(&mut options.recording);
     for text in texts.chain([&mut job.build.jdk, &mut job.build.jtreg, &mut job.suite_root]) {
         // In two steps, so that no path is replaced within another's replacement.
         let mark = |index: usize| format!("\0{index}\0");

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use jtfarm_bundle::stamp;
 use jtfarm_jtreg::install::{feature_version, harness_java};
 use jtfarm_jtreg::secrets::Secrets;
-use jtfarm_model::{CampaignId, Digest, Job, NotRun, NotRunKind, WorkerFault};
+use jtfarm_model::{CampaignId, Digest, Job, NotRun, NotRunKind, OptionName, WorkerFault};
 use jtfarm_worker_core::Unusable;
 
 use crate::cache::JobCache;
@@ -51,7 +51,8 @@ impl ReadyJob {
         inputs.extend(bundles.iter().map(|&bundle| context.checkouts.generation(bundle)));
 
         let variable = |name: &str| job.options.environment.get(name).map(String::as_str);
-        let jdks: Vec<&str> = job.options.values("-compilejdk").chain([job.build.jdk.as_str()]).collect();
+        let jdks: Vec<&str> =
+            job.options.values(OptionName::CompileJdk).chain([job.build.jdk.as_str()]).collect();
         let java = harness_java(variable("JTREG_JAVA"), variable("JAVA_HOME"), &jdks);
         let cannot_cache = |error| WorkerFault::new(format!("its cache cannot be written: {error}"));
         let ready = |job: Job, without_jfr| {
@@ -72,7 +73,9 @@ impl ReadyJob {
         let feature = job.build.feature().or_else(|| feature_version(Path::new(&job.build.jdk)));
         let keep = |text: &str| plain.cache.keep_text(text).map_err(cannot_cache);
         let file = keep(&launcher_options(&settings, &keep(PRIVATE_EVENTS_OFF)?, feature))?;
-        job.options.other.push(format!("-e:JDK_JAVA_OPTIONS=\"@{}\"", file.display()));
+        job.options
+            .other
+            .push(OptionName::Environment.with(format!("JDK_JAVA_OPTIONS=\"@{}\"", file.display())));
         job.options.recording = Some(settings);
         ready(job, Some(Arc::new(plain)))
     }
@@ -112,10 +115,13 @@ fn check_machine(job: &Job) -> Result<(), Unusable> {
 
 /// The stamps of the files other than the JDK that compiled classes depend on, where they are used in place.
 fn compiler_inputs(job: &Job, campaign: CampaignId, in_place: impl Fn(&str) -> bool) -> BTreeSet<String> {
-    let compile_jdks = job.options.values("-compilejdk").filter(|jdk| in_place(jdk));
+    let compile_jdks = job.options.values(OptionName::CompileJdk).filter(|jdk| in_place(jdk));
     let mut inputs: BTreeSet<String> = compile_jdks.map(|jdk| stamp::of_jdk(Path::new(jdk))).collect();
-    let class_path =
-        job.options.values("-cpa").flat_map(|paths| paths.split(':')).chain([job.build.jtreg.as_str()]);
+    let class_path = job
+        .options
+        .values(OptionName::ClassPathAppend)
+        .flat_map(|paths| paths.split(':'))
+        .chain([job.build.jtreg.as_str()]);
     inputs.insert(stamp::of_files(class_path.filter(|path| in_place(path)), |_| true));
     match job.suite_stamp.as_str() {
         "" if in_place(&job.suite_root) => inputs.insert(campaign.to_string()),

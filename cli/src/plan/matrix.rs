@@ -13,7 +13,8 @@ use jtfarm_jtreg::filter::{Filter, ProblemLists};
 use jtfarm_jtreg::preset::{MakeTest, native_path};
 use jtfarm_jtreg::selection::{SelectedSuite, select};
 use jtfarm_model::{
-    ExecutionMode, Filtered, InvalidPlan, JtregOptions, MAX_CELLS, MAX_SETUPS, NotRun, Plan, Setup, Suite,
+    ExecutionMode, Filtered, InvalidPlan, JtregOptions, MAX_CELLS, MAX_SETUPS, NotRun, OptionName, Plan,
+    Setup, Suite,
 };
 use jtfarm_proto::MAX_MESSAGE_BYTES;
 
@@ -180,14 +181,16 @@ impl Matrix {
         options.vary(&combination.variation);
         options.timeout_factor = candidate.timeout_factor.or(options.timeout_factor);
         let native = candidate.test_image.as_deref().and_then(|image| native_path(image, &suite.files));
-        for (name, path) in [("-nativepath", native), ("-compilejdk", candidate.compile_jdk.clone())] {
-            if let (Some(path), false) = (path, options.values(name).count() > 0) {
-                options.other.push(format!("{name}:{}", text(&path)?));
+        for (name, path) in
+            [(OptionName::NativePath, native), (OptionName::CompileJdk, candidate.compile_jdk.clone())]
+        {
+            if let Some(path) = path.filter(|_| !options.has(name.clone())) {
+                options.other.push(name.with(text(&path)?));
             }
         }
         let jdk = &candidate.build.jdk;
         ensure!(
-            candidate.has_compiler || options.values("-compilejdk").count() > 0,
+            candidate.has_compiler || options.has(OptionName::CompileJdk),
             "{jdk} has no bin/javac; install a whole JDK, or name one with -compilejdk:"
         );
         ensure!(

@@ -202,7 +202,7 @@ fn record(command_line: &mut CommandLine, settings: &str, directory: &Path) -> R
     command_line.mode = Some(ExecutionMode::OtherVm);
     let options = &mut command_line.options;
     ensure!(
-        !options.values("-e").any(|list| list.contains("JDK_JAVA_OPTIONS")),
+        !options.named_variables().any(|variable| variable.starts_with("JDK_JAVA_OPTIONS")),
         "--jfr sets JDK_JAVA_OPTIONS itself; give those options with --flags"
     );
     options.recording = Some(match settings {

@@ -10,7 +10,7 @@ use jtfarm_jtreg::read_text;
 use jtfarm_jtreg::selection::{SelectionError, select};
 use jtfarm_jtreg::suite::find_root;
 use jtfarm_model::text::{printable, shorten};
-use jtfarm_model::{Settings, StopRule};
+use jtfarm_model::{OptionName, Settings, StopRule};
 
 use super::builds::text;
 use crate::view;
@@ -30,10 +30,10 @@ pub fn apply(list: &Path, command_line: &mut CommandLine, settings: &mut Setting
     }
     let other = &mut command_line.options.other;
     other.retain(|option| {
-        option.strip_prefix("-exclude:").and_then(|it| Path::new(it).canonicalize().ok()).as_ref()
-            != Some(&list)
+        let excluded = option.value.as_ref().filter(|_| option.name == OptionName::Exclude);
+        excluded.and_then(|path| Path::new(path).canonicalize().ok()).as_ref() != Some(&list)
     });
-    other.push(format!("-match:{}", text(&list)?));
+    other.push(OptionName::Match.with(text(&list)?));
 
     let runs_whole_list = command_line.tests.is_empty();
     // A list that is kept outside its suite is for the suite of the tests that are named.

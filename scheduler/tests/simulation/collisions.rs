@@ -12,6 +12,8 @@ use crate::{machine, ran, runs, submission};
 
 const RUNS: u32 = 40;
 
+type Chance = fn(&Situation) -> f64;
+
 struct Outcomes {
     with_collisions: u64,
     tally: Tally,
@@ -19,7 +21,7 @@ struct Outcomes {
 }
 
 /// Campaigns of one test on one machine, in which a run fails with the chance that `fails` gives.
-fn campaigns(count: u64, fails: fn(&Situation) -> f64) -> Outcomes {
+fn campaigns(count: u64, fails: Chance) -> Outcomes {
     let mut all = Outcomes { with_collisions: 0, tally: Tally::default(), started: 0 };
     for seed in 0..count {
         let mut farm = Farm::new(
@@ -69,7 +71,7 @@ fn a_fixed_port_counts_no_failure() {
 
 #[test]
 fn flakes_and_races_that_need_load_keep_their_failures() {
-    let cases: [(&str, fn(&Situation) -> f64); 7] = [
+    let cases: [(&str, Chance); 7] = [
         ("always", |_| 1.0),
         ("50%", |_| 0.5),
         ("20%", |_| 0.2),

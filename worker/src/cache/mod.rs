@@ -18,7 +18,7 @@ use jtfarm_jtreg::capture::Capture;
 use jtfarm_jtreg::invocation::RecipeShape;
 use jtfarm_jtreg::recipe::{NotReplayable, Recipe};
 use jtfarm_jtreg::status::Verdict;
-use jtfarm_model::{Digest, Job, Test};
+use jtfarm_model::{Digest, Job, OptionName, Test};
 use jtfarm_worker_core::{Cached, CellMode, ClassesKey, Modes};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -89,10 +89,18 @@ impl Cache {
 
     /// `stamps` are those of all files that the job uses in place.
     pub fn for_job(&self, job: &Job, stamps: &BTreeSet<String>) -> io::Result<JobCache> {
-        let compiles = ["-javacoption", "-compilejdk", "-cpa", "-Xbootclasspath", "--"];
-        let options = job.options.vm_options.iter().chain(&job.options.other);
-        let options: Vec<_> =
-            options.filter(|option| compiles.iter().any(|prefix| option.starts_with(prefix))).collect();
+        use OptionName::{ClassPathAppend, CompileJdk, JavacOption, JavacOptions};
+        let of_jtreg = job
+            .options
+            .other
+            .iter()
+            .filter(|it| matches!(it.name, JavacOption | JavacOptions | CompileJdk | ClassPathAppend));
+        let of_jvm = job
+            .options
+            .vm_options
+            .iter()
+            .filter(|it| it.starts_with("-Xbootclasspath") || it.starts_with("--"));
+        let options: (Vec<_>, Vec<_>) = (of_jtreg.collect(), of_jvm.collect());
         let inputs =
             (env!("CARGO_PKG_VERSION"), &job.build.jdk, &job.build.jtreg, &job.suite_root, stamps, options);
         let path = self.root.join(key(&inputs));

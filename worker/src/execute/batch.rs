@@ -13,7 +13,7 @@ use jtfarm_jtreg::jtr::{Jtr, Section, result_stem, without_query};
 use jtfarm_jtreg::rerun::{Rerun, jvm_options};
 use jtfarm_jtreg::selection::has_changed;
 use jtfarm_jtreg::status::Status;
-use jtfarm_model::{NotRun, NotRunKind, Test, Way};
+use jtfarm_model::{NotRun, NotRunKind, OptionName, Test, Way};
 use jtfarm_triage::PROBE;
 use jtfarm_worker_core::{Attempt, CacheChange, Finished, Isolation, Progress};
 use tokio::time::Instant;
@@ -342,16 +342,10 @@ impl Batch {
             return after(tracking.last_word, START_UP_SECONDS, START_UP_GRACE);
         }
         let options = &self.0.ready.job.options;
-        let handler = options
-            .values("-timeoutHandlerTimeout")
-            .find_map(|seconds| seconds.parse().ok())
-            .filter(|&seconds| seconds > 0);
-        let handler = Duration::from_secs(
-            options
-                .values("-timeoutHandler")
-                .next()
-                .map_or(0, |_| handler.map_or(HANDLER_SECONDS, |it: u32| it.into())),
-        );
+        let given =
+            options.values(OptionName::TimeoutHandlerTimeout).find_map(|seconds| seconds.parse::<u32>().ok());
+        let seconds = given.filter(|&seconds| seconds > 0).map_or(HANDLER_SECONDS, u64::from);
+        let handler = Duration::from_secs(if options.has(OptionName::TimeoutHandler) { seconds } else { 0 });
         let deadline = |(&index, &start): (&usize, &Instant)| {
             let test = self.test(index);
             let seconds = if test.exclusive { test.time_limit.saturating_mul(20) } else { test.time_limit };

@@ -12,7 +12,7 @@ use jtfarm_jtreg::jtr::{Jtr, Section};
 use jtfarm_jtreg::recipe::{NotReplayable, Places, Step};
 use jtfarm_jtreg::rerun::jvm_options;
 use jtfarm_jtreg::status::{JavaExit, Status, Verdict};
-use jtfarm_model::Way;
+use jtfarm_model::{OptionName, Way};
 use jtfarm_worker_core::{AssignedRun, Attempt, CacheChange, CellMode, Finished, Progress};
 use rustix::fs::FlockOperation;
 use tokio_util::sync::CancellationToken;
@@ -180,8 +180,14 @@ impl Replay {
 
     /// The same lock as jtreg's `-lock`.
     async fn wait_for_exclusive_access(&self) -> io::Result<File> {
-        let path =
-            self.0.ready.job.options.values("-lock").next().map_or_else(exclusive_lock_file, str::to_owned);
+        let path = self
+            .0
+            .ready
+            .job
+            .options
+            .values(OptionName::Lock)
+            .next()
+            .map_or_else(exclusive_lock_file, str::to_owned);
         let file = File::options().create(true).append(true).open(path)?;
         loop {
             match rustix::fs::fcntl_lock(&file, FlockOperation::NonBlockingLockExclusive) {
@@ -242,9 +248,7 @@ impl Replay {
         let cache_change = if wrote_classes {
             self.0.ready.cache.discard_classes(&self.assigned().cell.test, &place.captured.classes, true);
             for_jtreg(NotReplayable::WritesClasses)
-        } else if jtr.status.is_timeout()
-            && self.0.ready.job.options.values("-timeoutHandler").next().is_some()
-        {
+        } else if jtr.status.is_timeout() && self.0.ready.job.options.has(OptionName::TimeoutHandler) {
             for_jtreg(NotReplayable::Option("-timeoutHandler".to_owned()))
         } else {
             self.assigned().needs_own_classes.then_some(CacheChange::ClassesUntouched)
