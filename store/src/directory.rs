@@ -94,7 +94,13 @@ impl Directory {
             }
         };
         remove_directory(&self.join(NEW))?;
-        Ok(database.noting(LastCommit::open(&last_commit, self.acknowledged()?.unwrap_or(0))?))
+        let acknowledged = self.acknowledged()?.unwrap_or(0);
+        let database = database.noting(LastCommit::open(&last_commit, acknowledged)?);
+        // Results that have just been migrated or restored are ahead, and must be guarded from now on.
+        if database.commit_number() > acknowledged {
+            database.sync()?;
+        }
+        Ok(database)
     }
 
     /// The number of the last commit that is known to have reached the disk. Format 1 kept none.
