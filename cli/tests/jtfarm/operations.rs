@@ -9,12 +9,13 @@ use serde_json::Value;
 
 use crate::lab::{Lab, counts, text, wait_until};
 use crate::remote::Remote;
+use crate::shared_farm::on_workers;
 
 const FAILS_AT_TIMES: &str = r#"int turn = turn();
     if (turn % 3 == 0) { Files.writeString(Path.of("left.txt"), "turn " + turn); throw new AssertionError(); }"#;
 
 /// Each file's path below the directory, and its content.
-fn files(lab: &Lab, directory: &str) -> Vec<(String, Vec<u8>)> {
+pub fn files(lab: &Lab, directory: &str) -> Vec<(String, Vec<u8>)> {
     let entries =
         walkdir::WalkDir::new(lab.path(directory)).sort_by_file_name().into_iter().map(Result::unwrap);
     let name = |entry: &walkdir::DirEntry| {
@@ -130,6 +131,16 @@ fn a_recording_has_neither_the_variables_that_were_passed_on_nor_other_processes
     assert_eq!(found.collect::<Vec<_>>(), [[true, false, false]; 2]);
 }
 
+const FIRST_FORMAT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/format-1");
+
+/// Gives the lab a data directory that jtfarm 0.1.0 wrote.
+pub fn unpack_first_format(lab: &Lab) {
+    let archive = format!("{FIRST_FORMAT}/data.tar.gz");
+    assert!(
+        Command::new("tar").args(["xzf", &archive]).current_dir(lab.path("")).status().unwrap().success()
+    );
+}
+
 /// `format-1` holds a data directory and a backup that jtfarm 0.1.0 wrote, with what it printed of them.
 /// Every later version must print at least that.
 #[test]
@@ -148,16 +159,8 @@ fn what_the_first_format_stored_still_opens() {
             _ => new == old,
         }
     }
-    let (lab, fixtures) = (Lab::new(), concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/format-1"));
-    assert!(
-        Command::new("tar")
-            .arg("xzf")
-            .arg(format!("{fixtures}/data.tar.gz"))
-            .current_dir(lab.path(""))
-            .status()
-            .unwrap()
-            .success()
-    );
+    let (lab, fixtures) = (Lab::new(), FIRST_FORMAT);
+    unpack_first_format(&lab);
     assert_eq!(lab.jtfarm(&format!("restore {fixtures}/backup restored")).code, 0);
     let printed: Value =
         serde_json::from_slice(&fs::read(format!("{fixtures}/printed.json")).unwrap()).unwrap();
@@ -175,6 +178,35 @@ fn what_the_first_format_stored_still_opens() {
     }
 }
 
+/// Takes one event, and answers with `status`.
+fn receive(listener: &TcpListener, status: &str) -> Value {
+    let mut request = BufReader::new(listener.accept().unwrap().0);
+    let headers: Vec<String> =
+        request.by_ref().lines().map(Result::unwrap).take_while(|it| !it.is_empty()).collect();
+    let length = headers.iter().find_map(|it| it.strip_prefix("content-length: ")).unwrap().parse().unwrap();
+    let event: Value = serde_json::from_reader(request.by_ref().take(length)).unwrap();
+    write!(request.get_mut(), "HTTP/1.1 {status}\r\nconnection: close\r\ncontent-length: 0\r\n\r\n").unwrap();
+    event
+}
+
+#[test]
+fn a_webhook_event_survives_a_kill() {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let options = format!("--webhook http://{}", listener.local_addr().unwrap());
+    let (remote, coordinator) = Remote::start(&options);
+    remote.lab.test("Plain", "", "");
+    remote.jtfarm(&format!("run --detach {} suite", on_workers()));
+    assert_eq!(remote.jtfarm("cancel last").code, 0);
+    let refused = receive(&listener, "503 Busy");
+    drop(coordinator);
+    // The first listener may hold a retry of the coordinator that was killed.
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let _coordinator = remote.coordinator(&format!("--webhook http://{}", listener.local_addr().unwrap()));
+    let receiver = std::thread::spawn(move || receive(&listener, "200 OK"));
+    wait_until(|| receiver.is_finished());
+    assert!(receiver.join().unwrap() == refused && refused["event"] == "campaign_ended", "{refused}");
+}
+
 #[test]
 fn a_webhook_hears_of_each_new_signature_once_and_of_each_end() {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
@@ -182,18 +214,9 @@ fn a_webhook_hears_of_each_new_signature_once_and_of_each_end() {
         Remote::start(&format!("--webhook http://{}/secret", listener.local_addr().unwrap()));
     let _worker = remote.worker("one", "");
     remote.lab.test("Shouts", "", r#"throw new AssertionError("<!channel> `x`");"#);
-    let receive = move |status: &str| {
-        let mut request = BufReader::new(listener.accept().unwrap().0);
-        let headers: Vec<String> =
-            request.by_ref().lines().map(Result::unwrap).take_while(|it| !it.is_empty()).collect();
-        let length =
-            headers.iter().find_map(|it| it.strip_prefix("content-length: ")).unwrap().parse().unwrap();
-        let event: Value = serde_json::from_reader(request.by_ref().take(length)).unwrap();
-        write!(request.get_mut(), "HTTP/1.1 {status}\r\nconnection: close\r\ncontent-length: 0\r\n\r\n")
-            .unwrap();
-        event
-    };
-    let receiver = std::thread::spawn(move || ["503 Busy", "200 OK", "200 OK", "200 OK"].map(receive));
+    let receiver = std::thread::spawn(move || {
+        ["503 Busy", "200 OK", "200 OK", "200 OK"].map(|status| receive(&listener, status))
+    });
     let ids = [(); 2].map(|()| {
         let id = remote.json("run -n 2 suite")["campaign"].clone();
         assert_eq!(remote.jtfarm("cancel last").code, 2);

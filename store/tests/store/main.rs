@@ -1,5 +1,8 @@
 //! The store on real sled.
 
+mod backups;
+mod damage;
+
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
@@ -289,4 +292,20 @@ fn a_lease_is_kept_until_it_is_over_on_whichever_side_of_a_fold() {
         (saved.leases.iter().map(|it| it.id.0).collect::<Vec<_>>(), saved.newest_lease),
         (vec![1, 3], LeaseId(4))
     );
+}
+
+#[test]
+fn an_abandoned_upload_counts_in_the_quota_until_it_is_removed() {
+    let directory = tempfile::tempdir().unwrap();
+    let (store, id) = with_campaign(directory.path(), Retention::default(), 1);
+    let content = noise(0, 2000);
+    store.commit(vec![Change::Result(failure(id, 0, "a", "file", &content))]).unwrap();
+    let send_half = || store.receive_artifact(id, Digest::of(&content), 0, &content[..1000]).unwrap();
+    let bytes_after_expiry = || store.expire_artifacts().and_then(|()| store.volume_bytes()).unwrap();
+    assert_eq!((send_half(), bytes_after_expiry()), (Upload::From(1000), 1000));
+    let part = directory.path().join("uploads").read_dir().unwrap().next().unwrap().unwrap().path();
+    std::fs::File::open(part).unwrap().set_modified(SystemTime::now() - Duration::from_secs(7200)).unwrap();
+    assert_eq!((bytes_after_expiry(), send_half()), (0, Upload::From(1000)));
+    store.delete(id).unwrap();
+    assert_eq!(bytes_after_expiry(), 0);
 }
