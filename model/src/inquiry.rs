@@ -9,7 +9,7 @@ use crate::{CellId, InvalidPlan, Plan, Run, Setup, Variation};
 pub const MARGINS: std::ops::RangeInclusive<f64> = 1.05..=100.0;
 pub const TOLERANCES: std::ops::RangeInclusive<f64> = 1e-7..=1.0;
 pub const DEFAULT_TOLERANCE: f64 = 0.01;
-/// A test that is shown to fail less in B has this many times the tolerance for each of its signatures.
+/// A test that is shown to fail less in B has this many times the tolerance for each signature that B has.
 pub const TOLERANCE_FACTOR_IF_BETTER: f64 = 5.0;
 pub const MAX_BISECTED_BUILDS: usize = 1000;
 /// The most combinations of cell and candidate that a hunt starts with.

@@ -3,7 +3,7 @@
 use itertools::Itertools;
 use jtfarm_model::stats::{pairs_to_clear, passes_to_settle, percent};
 use jtfarm_model::text::counted;
-use jtfarm_model::{Bisect, Question, StopRule, Submission, TOLERANCE_FACTOR_IF_BETTER};
+use jtfarm_model::{Bisect, Question, StopRule, Submission};
 
 pub fn cost(Submission { settings, plan }: &Submission) -> Option<String> {
     let cells = (plan.cells().count() - plan.filtered().len().min(plan.cells().count())) as f64;
@@ -28,13 +28,9 @@ pub fn cost(Submission { settings, plan }: &Submission) -> Option<String> {
             let to_clear = |tolerance: f64| cells * pairs_to_clear(tolerance) as f64;
             // Seven failures in one arm and none in the other decide.
             let to_differ = 7.0 * cells;
-            let if_better = match settings.aim {
-                Some(_) => to_differ,
-                None => to_clear(compare.tolerance() * TOLERANCE_FACTOR_IF_BETTER).max(to_differ),
-            };
             format!(
                 "A failure that only B has shows after about {}. Equal rates take about {:.0} failures to show. \
-                 Clearing B takes at least {:.0} runs, which rule out a new failure at {}%, or {if_better:.0} if every test \
+                 Clearing B takes at least {:.0} runs, which rule out a new failure at {}%, or {to_differ:.0} if every test \
                  fails less in B.",
                 at_rates(to_differ, &[0.1, 0.01, 0.0002]),
                 60.0 / compare.margin.ln().powi(2).min(3.0),

@@ -14,24 +14,11 @@ const NAMING_ERROR: f64 = 0.025;
 pub struct TestJudge {
     tests: f64,
     margin: f64,
-    usual: Tolerance,
-    /// For the signatures of a test that fails less in B.
-    if_better: Tolerance,
+    tolerance: f64,
+    /// The pairs that rule out a failure at that rate which has not been seen at all.
+    least_pairs: u64,
     /// The campaign has a pattern, and all that matches it is one failure.
     is_aimed: bool,
-}
-
-#[derive(Clone, Copy)]
-struct Tolerance {
-    rate: f64,
-    /// The pairs that rule out a failure of that rate which has not been seen at all.
-    least_pairs: u64,
-}
-
-impl Tolerance {
-    fn new(rate: f64) -> Self {
-        Self { rate, least_pairs: pairs_to_clear(rate) }
-    }
 }
 
 pub fn is_worse(test: &TestPairs) -> bool {
@@ -47,8 +34,8 @@ impl TestJudge {
         Self {
             tests: tests.into(),
             margin: question.margin,
-            usual: Tolerance::new(question.tolerance()),
-            if_better: Tolerance::new(question.tolerance() * TOLERANCE_FACTOR_IF_BETTER),
+            tolerance: question.tolerance(),
+            least_pairs: pairs_to_clear(question.tolerance()),
             is_aimed,
         }
     }
@@ -88,14 +75,14 @@ impl TestJudge {
 
     /// Clearing a worse test takes a mistake about that very test and signature, so the error needs no sharing.
     fn is_within_tolerance(&self, test: &TestPairs) -> bool {
-        let is_better = test.verdict == Verdict::AFailsMore;
-        if is_better && self.is_aimed {
-            return true;
+        let is_within = |pairs: Pairs, rate: f64| pairs.shows_within(test.pairs, self.margin, rate);
+        // A test that fails less in B is not worse, so only the failures that B has shown need an answer.
+        if test.verdict == Verdict::AFailsMore {
+            let (rate, mut seen) = (self.tolerance * TOLERANCE_FACTOR_IF_BETTER, test.signatures.iter());
+            return self.is_aimed || seen.all(|one| one.pairs.b() == 0 || is_within(one.pairs, rate));
         }
-        let Tolerance { rate, least_pairs } = if is_better { self.if_better } else { self.usual };
-        let is_within = |pairs: Pairs| pairs.shows_within(test.pairs, self.margin, rate);
-        test.pairs >= least_pairs
-            && (is_better || is_within(test.failures))
-            && test.signatures.iter().all(|one| is_within(one.pairs))
+        test.pairs >= self.least_pairs
+            && is_within(test.failures, self.tolerance)
+            && test.signatures.iter().all(|one| is_within(one.pairs, self.tolerance))
     }
 }
