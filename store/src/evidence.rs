@@ -5,7 +5,7 @@ use std::time::SystemTime;
 
 use itertools::Itertools;
 use jtfarm_model::{
-    CampaignId, Evidence, Failure, LeaseId, PASSING_SAMPLES, Run, RunId, RunResult, Signature,
+    CampaignId, Evidence, Failure, LeaseId, Outcome, PASSING_SAMPLES, Run, RunId, RunResult, Signature,
 };
 
 use crate::Result;
@@ -73,7 +73,7 @@ pub fn write(
         return Ok(None);
     }
     let id = if superseded { run.id(campaign).superseded(lease) } else { run.id(campaign) };
-    if evidence.signatures.is_empty() {
+    if evidence.signatures.is_empty() && execution.outcome != Outcome::Collision {
         let samples_key = SAMPLES.at((campaign, run.cell));
         let samples = writes.get(database, &samples_key)?.unwrap_or(0);
         if samples >= PASSING_SAMPLES {

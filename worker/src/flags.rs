@@ -4,6 +4,7 @@ use std::io;
 use std::time::{Duration, Instant};
 
 use jtfarm_jtreg::rejection::{Objection, PRINT_FLAGS, ignored, refusal};
+use jtfarm_jtreg::secrets::Secrets;
 use jtfarm_model::text::shorten;
 use jtfarm_model::{Job, NotRun, NotRunKind, WorkerFault};
 use jtfarm_triage::is_crash_log;
@@ -49,7 +50,10 @@ fn ask(context: &Context, job: &Job, flags: &[String], directory: Option<&str>) 
         let has_crashed = left.any(|file| is_crash_log(&file.file_name().to_string_lossy()));
         match ended {
             Some(Ended { code: 0, stdout, stderr, .. }) => return Ok(Answer::Starts(stderr + &stdout)),
-            Some(Ended { code: ..128, stdout, stderr, .. }) if !has_crashed => refused = stderr + &stdout,
+            Some(Ended { code: ..128, stdout, stderr, .. }) if !has_crashed => {
+                refused = stderr + &stdout;
+                Secrets::of(&job.options).hide(&mut refused);
+            }
             _ => return Ok(Answer::Unclear),
         }
     }

@@ -56,6 +56,7 @@ pub fn cell(
             ("Passed", count(tally.passed)), ("Failed", count(tally.failed)), ("Crashed", count(tally.crashed)),
             ("Timed out", count(tally.timed_out)), ("Skipped", count(tally.skipped)), ("Host faults", count(tally.host_faults)),
             ("Replayed", count(cell.replayed)),
+            ("Run one copy at a time", crate::naming::collision(cell).unwrap_or_default()),
             ("Not run", cell.not_run.as_ref().map(reason).unwrap_or_default()),
             ("Not replayed, because", cell.not_replayable.clone().unwrap_or_default()),
         ]))
