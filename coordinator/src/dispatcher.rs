@@ -26,10 +26,10 @@ pub struct Dispatcher {
     pub failure: watch::Receiver<Option<Arc<StoreError>>>,
 }
 
-type Task = Box<dyn FnOnce(&mut Desk) + Send>;
+type Task = Box<dyn FnOnce(&mut FarmState) + Send>;
 
 /// What a task may work on.
-pub struct Desk {
+pub struct FarmState {
     pub scheduler: Scheduler,
     pub store: Arc<Store>,
     pub now: Now,
@@ -50,7 +50,7 @@ pub struct Update {
 impl Dispatcher {
     pub fn start(store: Arc<Store>, options: &Options) -> Result<Self, CoordinatorError> {
         let started = (Instant::now(), SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default());
-        let mut desk = Desk {
+        let mut farm = FarmState {
             scheduler: Scheduler::new(options.policy, store.saved()?, started.1),
             now: started.1,
             sessions: HashMap::new(),
@@ -64,13 +64,13 @@ impl Dispatcher {
         let (fail, failure) = watch::channel(None);
         std::thread::Builder::new().name("dispatcher".to_owned()).spawn(move || {
             // sled refuses all writes after one has failed, so there is no going on.
-            let stopped = desk.run(&inbox, started, floor);
+            let stopped = farm.run(&inbox, started, floor);
             fail.send_replace(stopped.err().map(Arc::new));
         })?;
         Ok(Self { tasks, failure })
     }
 
-    pub fn tell(&self, task: impl FnOnce(&mut Desk) + Send + 'static) {
+    pub fn tell(&self, task: impl FnOnce(&mut FarmState) + Send + 'static) {
         // If the thread has stopped, the server is about to.
         let _ = self.tasks.send(Box::new(task));
     }
@@ -78,18 +78,18 @@ impl Dispatcher {
     /// The answer comes once the task's changes are on disk.
     pub async fn ask<T: Send + 'static>(
         &self,
-        task: impl FnOnce(&mut Desk) -> Result<T, Status> + Send + 'static,
+        task: impl FnOnce(&mut FarmState) -> Result<T, Status> + Send + 'static,
     ) -> Result<T, Status> {
         let (reply, answer) = oneshot::channel();
-        self.tell(move |desk| {
-            let result = task(desk);
-            desk.after_commit.push(Box::new(move || drop(reply.send(result))));
+        self.tell(move |farm| {
+            let result = task(farm);
+            farm.after_commit.push(Box::new(move || drop(reply.send(result))));
         });
         answer.await.map_err(|_| Status::unavailable("the coordinator is stopping"))?
     }
 }
 
-impl Desk {
+impl FarmState {
     fn run(
         &mut self,
         inbox: &Receiver<Task>,

@@ -14,7 +14,7 @@ const BUNDLE_INTERVAL: Duration = Duration::from_secs(3600);
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(60);
 
 impl Coordinator {
-    pub(crate) async fn keep_house(&self) {
+    pub(crate) async fn clean_up_periodically(&self) {
         // The first backup waits, so that it does not compete with the command that started a local farm.
         let backups = self.repeat(BACKUP_INTERVAL, BACKUP_INTERVAL, Self::back_up_if_due);
         let artifacts =

@@ -137,12 +137,12 @@ impl Coordinator {
 
     /// Whether any campaign needs anything done.
     pub(crate) async fn is_busy(&self) -> bool {
-        self.dispatcher.ask(|desk| Ok(!desk.scheduler.is_idle())).await.unwrap_or(false)
+        self.dispatcher.ask(|farm| Ok(!farm.scheduler.is_idle())).await.unwrap_or(false)
     }
 
     pub(crate) async fn workers(&self) -> Result<Vec<jtfarm_model::WorkerStatus>, tonic::Status> {
         let mut workers: Vec<_> =
-            self.dispatcher.ask(|desk| Ok(desk.scheduler.workers().collect::<Vec<_>>())).await?;
+            self.dispatcher.ask(|farm| Ok(farm.scheduler.workers().collect::<Vec<_>>())).await?;
         workers.sort_unstable_by(|a, b| a.record.machine.name.cmp(&b.record.machine.name));
         Ok(workers)
     }

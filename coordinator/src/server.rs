@@ -99,7 +99,7 @@ impl Coordinator {
         let mut failure = self.dispatcher.failure.clone();
         tokio::select! {
             served = serving => Ok(served?),
-            () = self.keep_house() => Ok(()),
+            () = self.clean_up_periodically() => Ok(()),
             _ = failure.changed() => {
                 let cause = failure.borrow().clone().map(CoordinatorError::Stopped);
                 Err(cause.unwrap_or_else(|| CoordinatorError::Setup("the dispatcher has stopped".to_owned())))

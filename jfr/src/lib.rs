@@ -20,7 +20,7 @@ use std::path::Path;
 
 pub use audit::{AbsentEntry, Audit};
 pub use contents::{Contents, Damage, DamageKind};
-pub use diff::{Diff, Difference, Spread, Verdict, diff};
+pub use diff::{Diff, DiffResult, Difference, Spread, diff};
 use format::Source;
 pub use salvage::salvage;
 pub use summary::{Compilation, CompilerTotals, Gc, Safepoints, Summary, Timings};

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::fmt::{self, Write};
 
-use crate::status::{Status, Verdict};
+use crate::status::{Status, StatusKind};
 
 const RULE: &str = "----------";
 
@@ -68,7 +68,7 @@ impl Jtr {
     pub fn failed_section(&self) -> Option<&Section> {
         self.sections
             .iter()
-            .rfind(|section| section.status.as_ref().is_some_and(|it| it.verdict != Verdict::Passed))
+            .rfind(|section| section.status.as_ref().is_some_and(|it| it.verdict != StatusKind::Passed))
     }
 
     /// Whether any action skipped. The test's own status shows only the last one's.
@@ -206,7 +206,7 @@ mod tests {
     use super::*;
 
     fn with_output(output: &str) -> Jtr {
-        let status = Status::new(Verdict::Failed, "Execution failed: boom");
+        let status = Status::new(StatusKind::Failed, "Execution failed: boom");
         let streams =
             vec![("System.out".to_owned(), output.to_owned()), ("System.err".to_owned(), String::new())];
         Jtr {
@@ -254,7 +254,7 @@ mod tests {
         fn a_file_cut_short_never_passes(cut in 0_usize..400) {
             let text = with_output("é\ntest result: Passed. x\n").to_string();
             let parsed = Jtr::parse(&text[..cut.min(text.len())]);
-            prop_assert!(parsed.is_err() || parsed.is_ok_and(|jtr| jtr.status.verdict == Verdict::Failed));
+            prop_assert!(parsed.is_err() || parsed.is_ok_and(|jtr| jtr.status.verdict == StatusKind::Failed));
         }
     }
 }

@@ -9,14 +9,14 @@ pub const STATUS_PREFIX: &str = "STATUS:";
 const UNEXPECTED_EXIT: &str = "Unexpected exit from test";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Verdict {
+pub enum StatusKind {
     Passed,
     Failed,
     Error,
     NotRun,
 }
 
-impl Verdict {
+impl StatusKind {
     const ALL: [Self; 4] = [Self::Passed, Self::Failed, Self::Error, Self::NotRun];
 
     fn word(self) -> &'static str {
@@ -40,7 +40,7 @@ impl Verdict {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Status {
-    pub verdict: Verdict,
+    pub verdict: StatusKind,
     pub reason: String,
 }
 
@@ -57,13 +57,14 @@ pub struct JavaExit<'a> {
 }
 
 impl Status {
-    pub fn new(verdict: Verdict, reason: &str) -> Self {
+    pub fn new(verdict: StatusKind, reason: &str) -> Self {
         Self { verdict, reason: reason.split_ascii_whitespace().join(" ") }
     }
 
     pub fn parse(line: &str) -> Option<Self> {
-        let found = |verdict: Verdict| Some(Self::new(verdict, &decode(line.strip_prefix(verdict.word())?)));
-        Verdict::ALL.into_iter().find_map(found)
+        let found =
+            |verdict: StatusKind| Some(Self::new(verdict, &decode(line.strip_prefix(verdict.word())?)));
+        StatusKind::ALL.into_iter().find_map(found)
     }
 
     pub fn of_java_exit(exit: &JavaExit) -> Self {
@@ -75,32 +76,34 @@ impl Status {
                 let reason = format!(
                     "unexpected exit code: {code}, doesn't match exit status: \"{status}\" which was reported by the test process"
                 );
-                return Self::new(Verdict::Error, &reason);
+                return Self::new(StatusKind::Error, &reason);
             }
-            None if code == Verdict::Passed.exit_code() => Self::new(Verdict::Passed, ""),
-            None if code == Verdict::Failed.exit_code() => Self::new(Verdict::Failed, "Execution failed"),
+            None if code == StatusKind::Passed.exit_code() => Self::new(StatusKind::Passed, ""),
+            None if code == StatusKind::Failed.exit_code() => {
+                Self::new(StatusKind::Failed, "Execution failed")
+            }
             None => return Self::unexpected_exit(code),
         };
         match (status.verdict, exit.expect_failure) {
-            (Verdict::Error, _) => status,
+            (StatusKind::Error, _) => status,
             _ if status.reason.starts_with(UNEXPECTED_EXIT) => status,
-            (Verdict::Passed, false) if status.reason.is_empty() => {
-                Self::new(Verdict::Passed, "Execution successful")
+            (StatusKind::Passed, false) if status.reason.is_empty() => {
+                Self::new(StatusKind::Passed, "Execution successful")
             }
-            (Verdict::Passed, false) => status,
-            (Verdict::Passed, true) if exit.status_line.is_none() => {
-                Self::new(Verdict::Failed, "Execution passed unexpectedly")
+            (StatusKind::Passed, false) => status,
+            (StatusKind::Passed, true) if exit.status_line.is_none() => {
+                Self::new(StatusKind::Failed, "Execution passed unexpectedly")
             }
-            (Verdict::Passed, true) => {
-                Self::new(Verdict::Failed, &format!("Execution passed unexpectedly: {}", status.reason))
+            (StatusKind::Passed, true) => {
+                Self::new(StatusKind::Failed, &format!("Execution passed unexpectedly: {}", status.reason))
             }
-            (_, true) => Self::new(Verdict::Passed, "Execution failed as expected"),
-            (_, false) => Self::new(Verdict::Failed, &format!("Execution failed: {}", status.reason)),
+            (_, true) => Self::new(StatusKind::Passed, "Execution failed as expected"),
+            (_, false) => Self::new(StatusKind::Failed, &format!("Execution failed: {}", status.reason)),
         }
     }
 
     pub fn unexpected_exit(code: i32) -> Self {
-        Self::new(Verdict::Failed, &format!("{UNEXPECTED_EXIT} [exit code: {code}]"))
+        Self::new(StatusKind::Failed, &format!("{UNEXPECTED_EXIT} [exit code: {code}]"))
     }
 
     pub fn unexpected_exit_code(&self) -> Option<i32> {
@@ -113,23 +116,23 @@ impl Status {
     }
 
     pub fn timed_out(program: &str, millis: u128) -> Self {
-        Self::new(Verdict::Error, &format!("Program `{program}' timed out (timeout set to {millis}ms)."))
+        Self::new(StatusKind::Error, &format!("Program `{program}' timed out (timeout set to {millis}ms)."))
     }
 
     /// Each version and mode of jtreg words it differently. A status that merely quotes a test's
     /// own words is no timeout.
     pub fn is_timeout(&self) -> bool {
         let own_words = self.reason.split("doesn't match exit status").next().unwrap_or_default();
-        self.verdict == Verdict::Error && !self.is_ignored() && own_words.contains(" timed out ")
+        self.verdict == StatusKind::Error && !self.is_ignored() && own_words.contains(" timed out ")
     }
 
     pub fn is_skip(&self) -> bool {
-        self.verdict == Verdict::Passed && self.reason.starts_with("Skipped: ")
+        self.verdict == StatusKind::Passed && self.reason.starts_with("Skipped: ")
     }
 
     /// The test has an `@ignore` tag.
     pub fn is_ignored(&self) -> bool {
-        self.verdict == Verdict::Error && self.reason.starts_with("Test ignored")
+        self.verdict == StatusKind::Error && self.reason.starts_with("Test ignored")
     }
 }
 
@@ -170,7 +173,7 @@ mod tests {
             expect_failure: false,
             code_must_agree: false,
         };
-        assert_eq!(Status::of_java_exit(&old).verdict, Verdict::Passed);
+        assert_eq!(Status::of_java_exit(&old).verdict, StatusKind::Passed);
     }
 
     #[test]
@@ -205,6 +208,6 @@ mod tests {
     #[test]
     fn encoded_reasons_are_decoded() {
         let line = "Passed.<EncodeD>53 6b 69 70 70 65 64 3a 20 e9</EncodeD>";
-        assert_eq!(Status::parse(line), Some(Status::new(Verdict::Passed, "Skipped: é")));
+        assert_eq!(Status::parse(line), Some(Status::new(StatusKind::Passed, "Skipped: é")));
     }
 }

@@ -8,7 +8,7 @@ use jtfarm_model::{
 };
 
 use crate::cell::Cached;
-use crate::task::{Assignment, Attempt, Files, Progress, TaskId};
+use crate::task::{Assignment, Attempt, Files, TaskId, TaskProgress};
 
 /// One setup of one campaign.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -35,7 +35,7 @@ pub enum Event {
     LookedUp(JobId, Vec<(CellId, Cached)>),
     /// Something has written to this bundle's files.
     BundleChanged(Digest),
-    Progress(TaskId, Progress),
+    Progress(TaskId, TaskProgress),
     /// If the task itself broke, the attempt says so, and it falls on the first run that has no result.
     TaskEnded(TaskId, Option<Attempt>),
     /// Answers [`Action::Upload`] with the report's sequence number.

@@ -15,7 +15,9 @@ use crate::events::{Action, JobId, Unusable};
 use crate::jobs::Jobs;
 use crate::reporter::Reporter;
 use crate::slots::{Placed, Slots, Task};
-use crate::task::{AssignedRun, Assignment, Attempt, CacheChange, Files, Finished, Progress, Ran, TaskId};
+use crate::task::{
+    AssignedRun, Assignment, Attempt, CacheChange, Files, Finished, Ran, TaskId, TaskProgress,
+};
 
 /// Every run that a worker holds, and the parts that it passes through.
 #[derive(Default)]
@@ -193,13 +195,13 @@ impl Runs {
         }));
     }
 
-    pub fn progressed(&mut self, id: TaskId, progress: Progress) {
+    pub fn progressed(&mut self, id: TaskId, progress: TaskProgress) {
         match progress {
-            Progress::Narrowed(slots) => {
+            TaskProgress::Narrowed(slots) => {
                 self.slots.tasks.get_mut(&id).into_iter().for_each(|task| task.slots = slots)
             }
-            Progress::Started(index) => self.started(id, index),
-            Progress::Finished(index, finished) => self.finished(id, index, finished),
+            TaskProgress::Started(index) => self.started(id, index),
+            TaskProgress::Finished(index, finished) => self.finished(id, index, finished),
         }
     }
 

@@ -42,7 +42,7 @@ pub struct AssignedRun {
 }
 
 /// Runs are known by their index in the assignment. One that has no result when its task ends is tried again.
-pub enum Progress {
+pub enum TaskProgress {
     Started(usize),
     Finished(usize, Finished),
     /// The task needs only this many slots from now on.

@@ -15,7 +15,7 @@ use uuid::Uuid;
 const POLL_INTERVAL: Duration = Duration::from_millis(5);
 
 /// One run of a test, for as long as this lives.
-pub struct Copy {
+pub struct RunningCopy {
     file: File,
     mark: Uuid,
     found_another: bool,
@@ -36,7 +36,7 @@ async fn wait_for(lock: impl Fn() -> Result<(), TryLockError>) -> io::Result<()>
     }
 }
 
-impl Copy {
+impl RunningCopy {
     /// Waits for an only copy to end, and if this is to be one, for all others too.
     pub async fn start(directory: &Path, test: &Test, is_only: bool) -> io::Result<Self> {
         // Whoever waits holds the gate, so that a stream of short runs cannot keep it waiting for ever.

@@ -13,7 +13,7 @@ use super::follow::follow;
 use super::rendered;
 use crate::arguments::ReportArguments;
 use crate::farm::{Farm, collect};
-use crate::view::progress::Progress;
+use crate::view::progress::ProgressDisplay;
 use crate::{Exit, view};
 
 /// How long `cancel` waits for workers to stop, so that a `delete` can follow at once.
@@ -46,7 +46,7 @@ pub async fn cancel(farm: &Farm, reference: &str, force: bool, json: bool) -> Re
     let campaign = farm.control(&target, Action::Cancel(())).await?;
     let id = campaign.id.to_string();
     let watch = v1::WatchRequest { campaign: id.clone(), ..Default::default() };
-    tokio::time::timeout(WIND_UP, follow(farm, &watch, &mut Progress::new(&campaign, &farm.option)))
+    tokio::time::timeout(WIND_UP, follow(farm, &watch, &mut ProgressDisplay::new(&campaign, &farm.option)))
         .await
         .unwrap_or(Ok(()))?;
     if json {

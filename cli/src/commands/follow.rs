@@ -12,7 +12,7 @@ use super::rendered;
 use crate::arguments::GateArguments;
 use crate::farm::{Farm, Target, local};
 use crate::signals::Interrupts;
-use crate::view::progress::Progress;
+use crate::view::progress::ProgressDisplay;
 use crate::{Exit, FarmFailed, view};
 
 const RECONNECT_DELAY: Duration = Duration::from_secs(1);
@@ -32,7 +32,7 @@ pub async fn conduct(
         hold: campaign.settings.tethered,
         force: target.force,
     };
-    let mut progress = Progress::new(campaign, &farm.option);
+    let mut progress = ProgressDisplay::new(campaign, &farm.option);
     let interrupted = tokio::select! {
         followed = follow(farm, &held, &mut progress) => followed.map(|()| false)?,
         () = interrupts.next() => true,
@@ -60,7 +60,8 @@ pub async fn watch(farm: &Farm, reference: &str, gate: &GateArguments, json: boo
     if !campaign.is_at_rest() {
         rendered::check_baseline(farm, &report).await?;
     }
-    let (mut interrupts, mut progress) = (Interrupts::catch()?, Progress::new(&campaign, &farm.option));
+    let (mut interrupts, mut progress) =
+        (Interrupts::catch()?, ProgressDisplay::new(&campaign, &farm.option));
     let interrupted = tokio::select! {
         followed = follow(farm, &watch, &mut progress) => followed.map(|()| false)?,
         () = interrupts.next() => true,
@@ -81,7 +82,7 @@ async fn conclude(farm: &Farm, report: v1::RenderRequest, interrupted: bool) -> 
 }
 
 /// Returns when the campaign, which `watch` names by its id, is at rest. A remote coordinator may restart meanwhile.
-pub async fn follow(farm: &Farm, watch: &v1::WatchRequest, progress: &mut Progress) -> Result<()> {
+pub async fn follow(farm: &Farm, watch: &v1::WatchRequest, progress: &mut ProgressDisplay) -> Result<()> {
     loop {
         let Err(status) = follow_once(farm, watch, progress).await else { return Ok(()) };
         if is_refusal(&status) || status.code() == Code::ResourceExhausted {
@@ -103,7 +104,11 @@ pub async fn follow(farm: &Farm, watch: &v1::WatchRequest, progress: &mut Progre
     }
 }
 
-async fn follow_once(farm: &Farm, watch: &v1::WatchRequest, progress: &mut Progress) -> Result<(), Status> {
+async fn follow_once(
+    farm: &Farm,
+    watch: &v1::WatchRequest,
+    progress: &mut ProgressDisplay,
+) -> Result<(), Status> {
     let mut events = farm.connection.campaigns().watch(watch.clone()).await?.into_inner();
     while let Some(event) = events.message().await? {
         let (campaign, failures): (Campaign, Vec<FailureReport>) =

@@ -9,7 +9,7 @@ use anyhow::{Context, Result, ensure};
 use itertools::Itertools;
 use jtfarm_jtreg::jtr::Jtr;
 use jtfarm_jtreg::read_text;
-use jtfarm_jtreg::status::Verdict;
+use jtfarm_jtreg::status::StatusKind;
 use jtfarm_model::text::{counted, printable};
 use jtfarm_model::{Outcome, Signature};
 use jtfarm_triage::{FailedRun, diagnose, diagnose_result, is_crash_log, reports_crash};
@@ -72,7 +72,7 @@ pub fn execute(paths: &[PathBuf], json: bool) -> Result<Exit> {
         triage.results += 1;
         let own = files.logs_of(file, &text);
         let mut has_crashed = false;
-        if matches!(jtr.status.verdict, Verdict::Failed | Verdict::Error) && !jtr.status.is_ignored() {
+        if matches!(jtr.status.verdict, StatusKind::Failed | StatusKind::Error) && !jtr.status.is_ignored() {
             let texts: Vec<String> = own.iter().map(|log| read_crash_log(log)).try_collect()?;
             let (outcome, signature) = diagnose_result(&jtr, &texts);
             add(signature, jtr.property("test"), file);

@@ -12,7 +12,7 @@ use jtfarm_report::hints::CoordinatorOption;
 const LINES_PER_SIGNATURE: u32 = 5;
 const LINE_INTERVAL: Duration = Duration::from_secs(10);
 
-pub struct Progress {
+pub struct ProgressDisplay {
     bar: ProgressBar,
     began: Instant,
     /// When the first run was seen to end, and how many there were then. The start-up before it is no guide.
@@ -24,7 +24,7 @@ pub struct Progress {
     coordinator: CoordinatorOption,
 }
 
-impl Progress {
+impl ProgressDisplay {
     pub fn new(campaign: &Campaign, coordinator: &CoordinatorOption) -> Self {
         let style =
             ProgressStyle::with_template("{spinner} [{bar:24}] {wide_msg}").expect("the template is valid");
@@ -119,7 +119,7 @@ impl Progress {
     }
 }
 
-impl Drop for Progress {
+impl Drop for ProgressDisplay {
     fn drop(&mut self) {
         self.bar.finish_and_clear();
     }

@@ -14,7 +14,7 @@ use super::{Failed, Parts, Reply, refused, store_status};
 use crate::Coordinator;
 use crate::access::Caller;
 use crate::baselines::{self, NamedBaseline};
-use crate::dispatcher::Desk;
+use crate::dispatcher::FarmState;
 use crate::references::{self, Whose};
 use crate::rendering::{self, Overrides, Topic};
 use crate::reproduction::pinned_job;
@@ -42,9 +42,9 @@ impl Campaigns for Coordinator {
             .await?;
         let id = CampaignId::random();
         tracing::info!(campaign = %id, user, "submitted");
-        let submit = move |desk: &mut Desk| {
-            desk.require_disk()?;
-            desk.scheduler.submit(id, user, submission, desk.now).map_err(refused)
+        let submit = move |farm: &mut FarmState| {
+            farm.require_disk()?;
+            farm.scheduler.submit(id, user, submission, farm.now).map_err(refused)
         };
         self.dispatcher.ask(submit).await?;
         Ok(Response::new(self.stored(id).await?.into_wire()))
@@ -65,16 +65,16 @@ impl Campaigns for Coordinator {
             }
         };
         tracing::info!(campaign = %id, user = caller.token.name, ?control, "controlled");
-        self.dispatcher.ask(move |desk| desk.require_disk().and_then(|()| desk.control(id, control))).await?;
+        self.dispatcher.ask(move |farm| farm.require_disk().and_then(|()| farm.control(id, control))).await?;
         Ok(Response::new(self.stored(id).await?.into_wire()))
     }
 
     async fn delete(&self, request: Request<v1::ChangeRequest>) -> Reply<()> {
         let (caller, request) = Caller::admit(request, &[Role::Operator])?;
         let id = self.to_change(&caller, request.campaign, request.force).await?.id;
-        let delete = move |desk: &mut Desk| match desk.scheduler.campaign(id) {
+        let delete = move |farm: &mut FarmState| match farm.scheduler.campaign(id) {
             Some(_) => Err(Status::invalid_argument("the campaign is still running; cancel it first")),
-            None => desk.store.delete(id).map_err(store_status),
+            None => farm.store.delete(id).map_err(store_status),
         };
         self.dispatcher.ask(delete).await?;
         tracing::info!(campaign = %id, user = caller.token.name, "deleted");
@@ -311,7 +311,7 @@ impl Coordinator {
     }
 }
 
-impl Desk {
+impl FarmState {
     pub fn control(&mut self, id: CampaignId, control: Control) -> Result<(), Status> {
         if self.scheduler.campaign(id).is_none() {
             self.scheduler.load(self.store.saved_campaign(id).map_err(store_status)?, self.now);

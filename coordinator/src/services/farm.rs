@@ -9,7 +9,7 @@ use super::{Parts, Reply, worker_refused};
 use crate::Coordinator;
 use crate::access::Caller;
 use crate::damage::find_damage;
-use crate::dispatcher::Desk;
+use crate::dispatcher::FarmState;
 
 #[tonic::async_trait]
 impl Farm for Coordinator {
@@ -26,9 +26,9 @@ impl Farm for Coordinator {
         let (caller, request) = Caller::admit(request, &[Role::Operator])?;
         let admission = from_wire(request.admission)?;
         tracing::info!(worker = request.worker, user = caller.token.name, %admission, "admission changed");
-        let admit = move |desk: &mut Desk| {
-            desk.require_disk()?;
-            desk.scheduler.admit(&request.worker, admission, request.reason).map_err(worker_refused)
+        let admit = move |farm: &mut FarmState| {
+            farm.require_disk()?;
+            farm.scheduler.admit(&request.worker, admission, request.reason).map_err(worker_refused)
         };
         self.dispatcher.ask(admit).await.map(Response::new)
     }
@@ -127,10 +127,10 @@ impl Farm for Coordinator {
         tracing::info!(token = name, user = caller.token.name, "revocation requested");
         let revoked = name.clone();
         self.blocking(move |coordinator| Ok(coordinator.store.revoke_token(&revoked)?)).await?;
-        let hang_up = move |desk: &mut Desk| {
-            let sessions = desk.sessions.iter().filter(|(_, session)| session.token == name);
+        let hang_up = move |farm: &mut FarmState| {
+            let sessions = farm.sessions.iter().filter(|(_, session)| session.token == name);
             for worker in sessions.map(|(worker, _)| worker.clone()).collect::<Vec<_>>() {
-                desk.hang_up(&worker, Status::unauthenticated("the token has been revoked"));
+                farm.hang_up(&worker, Status::unauthenticated("the token has been revoked"));
             }
             Ok(())
         };

@@ -13,7 +13,7 @@ use tonic::{Response, Status};
 use super::{Parts, Reply, store_status};
 use crate::Coordinator;
 use crate::access::Caller;
-use crate::dispatcher::{Desk, Dispatcher, Update};
+use crate::dispatcher::{Dispatcher, FarmState, Update};
 use crate::server::NoIdleLimit;
 
 /// Interrupts its campaign however the call ends.
@@ -22,7 +22,7 @@ struct Tether(Dispatcher, CampaignId);
 impl Drop for Tether {
     fn drop(&mut self) {
         let id = self.1;
-        self.0.tell(move |desk| drop(desk.scheduler.control(id, Control::Interrupt, desk.now)));
+        self.0.tell(move |farm| drop(farm.scheduler.control(id, Control::Interrupt, farm.now)));
     }
 }
 
@@ -40,11 +40,11 @@ impl Coordinator {
         hold: bool,
     ) -> Reply<Parts<v1::WatchEvent>> {
         let tether = hold.then(|| Tether(self.dispatcher.clone(), id));
-        let subscribe = move |desk: &mut Desk| {
-            let watched = desk.watch(id).map_err(store_status)?;
+        let subscribe = move |farm: &mut FarmState| {
+            let watched = farm.watch(id).map_err(store_status)?;
             if hold {
-                desk.require_disk()?;
-                desk.control(id, Control::Start)?;
+                farm.require_disk()?;
+                farm.control(id, Control::Start)?;
             }
             Ok(watched)
         };

@@ -14,7 +14,7 @@ use uuid::Uuid;
 use super::{Reply, worker_refused};
 use crate::Coordinator;
 use crate::access::Caller;
-use crate::dispatcher::Desk;
+use crate::dispatcher::FarmState;
 use crate::sessions::Session;
 
 #[tonic::async_trait]
@@ -55,15 +55,15 @@ impl Work for Coordinator {
             restarted: hello.restarted,
             heartbeat: from_wire(hello.heartbeat)?,
         };
-        self.dispatcher.ask(move |desk| desk.welcome(hello, session)).await?;
+        self.dispatcher.ask(move |farm| farm.welcome(hello, session)).await?;
 
         let coordinator = self.clone();
         tokio::spawn(async move {
             let ended = coordinator.listen(&name, id, messages).await.err().unwrap_or_else(|| Status::ok(""));
             tracing::info!(worker = name, reason = ended.message(), "disconnected");
-            coordinator.dispatcher.tell(move |desk| {
-                if desk.is_current(&name, id) {
-                    desk.hang_up(&name, ended);
+            coordinator.dispatcher.tell(move |farm| {
+                if farm.is_current(&name, id) {
+                    farm.hang_up(&name, ended);
                 }
             });
         });
@@ -100,9 +100,9 @@ impl Coordinator {
             match message.message {
                 Some(Message::Heartbeat(heartbeat)) => {
                     let heartbeat = from_wire(heartbeat)?;
-                    let beat = move |desk: &mut Desk| {
-                        desk.is_current(&name, session)
-                            .then(|| desk.scheduler.heartbeat(&name, heartbeat, desk.now))
+                    let beat = move |farm: &mut FarmState| {
+                        farm.is_current(&name, session)
+                            .then(|| farm.scheduler.heartbeat(&name, heartbeat, farm.now))
                             .ok_or_else(replaced)
                     };
                     self.dispatcher.ask(beat).await?;
@@ -113,10 +113,10 @@ impl Coordinator {
                     if reports.iter().any(is_too_large) {
                         return Err(Status::invalid_argument("a run's evidence is over the limits"));
                     }
-                    let report = move |desk: &mut Desk| {
+                    let report = move |farm: &mut FarmState| {
                         // What is not acknowledged now stays with the worker, which sends it again.
-                        if desk.is_current(&name, session) && desk.disk_notice.is_none() {
-                            desk.scheduler.report(&name, reports, desk.now);
+                        if farm.is_current(&name, session) && farm.disk_notice.is_none() {
+                            farm.scheduler.report(&name, reports, farm.now);
                         }
                         Ok(())
                     };
@@ -129,7 +129,7 @@ impl Coordinator {
     }
 }
 
-impl Desk {
+impl FarmState {
     fn welcome(&mut self, hello: Hello, session: Session) -> Result<(), Status> {
         let name = hello.machine.name.clone();
         if let Some(present) = self.sessions.get_mut(&name) {

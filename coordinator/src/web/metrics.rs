@@ -13,7 +13,7 @@ use super::Reply;
 use crate::Coordinator;
 
 pub async fn metrics(State(it): State<Coordinator>) -> Reply {
-    let census = it.dispatcher.ask(|desk| Ok(desk.scheduler.census())).await?;
+    let census = it.dispatcher.ask(|farm| Ok(farm.scheduler.census())).await?;
     let disk = it.blocking(|Coordinator { store, shelf, .. }| {
         Ok((
             [

@@ -19,7 +19,7 @@ const MAX_SHOWN: usize = 30;
 /// The result of [`diff`].
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Diff {
-    pub verdict: Verdict,
+    pub verdict: DiffResult,
     pub a_recordings: usize,
     pub b_recordings: usize,
     /// Recordings on either side whose figures may be too low because they are damaged.
@@ -33,7 +33,7 @@ pub struct Diff {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Verdict {
+pub enum DiffResult {
     Different,
     NoDifferenceFound,
     /// No gap, however large, could be told from noise with so few recordings.
@@ -64,7 +64,7 @@ pub struct Spread {
 pub fn diff(a: &[Summary], b: &[Summary]) -> Diff {
     let all: Vec<_> = a.iter().chain(b).collect();
     let mut result = Diff {
-        verdict: Verdict::TooFewRecordings,
+        verdict: DiffResult::TooFewRecordings,
         a_recordings: a.len(),
         b_recordings: b.len(),
         damaged_recordings: all.iter().filter(|summary| !summary.contents.damage.is_empty()).count(),
@@ -92,9 +92,9 @@ pub fn diff(a: &[Summary], b: &[Summary]) -> Diff {
         }
     }
     if !result.differences.is_empty() {
-        result.verdict = Verdict::Different;
+        result.verdict = DiffResult::Different;
     } else if permutation::least_p_value(a.len(), b.len()) <= SIGNIFICANCE {
-        result.verdict = Verdict::NoDifferenceFound;
+        result.verdict = DiffResult::NoDifferenceFound;
     }
     result
 }
@@ -127,17 +127,17 @@ impl fmt::Display for Diff {
             )?;
         }
         match self.verdict {
-            Verdict::Different => {
+            DiffResult::Different => {
                 write!(f, "Differences beyond run-to-run noise, the clearest first:")?;
                 return table(f, &self.differences, true);
             }
-            Verdict::NoDifferenceFound => {
+            DiffResult::NoDifferenceFound => {
                 write!(
                     f,
                     "Nothing differs beyond run-to-run noise. More recordings may show smaller differences."
                 )?;
             }
-            Verdict::TooFewRecordings => write!(
+            DiffResult::TooFewRecordings => write!(
                 f,
                 "Too few recordings to tell a difference from run-to-run noise.\n\
                  It takes at least 4 against 3, 5 against 2, or 19 against 1."
@@ -145,7 +145,7 @@ impl fmt::Display for Diff {
         }
         if !self.unconfirmed.is_empty() {
             write!(f, "\n\nThe largest gaps, any of which may be noise:")?;
-            table(f, &self.unconfirmed, self.verdict != Verdict::TooFewRecordings)?;
+            table(f, &self.unconfirmed, self.verdict != DiffResult::TooFewRecordings)?;
         }
         Ok(())
     }

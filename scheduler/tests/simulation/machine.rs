@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashSet, VecDeque};
 use std::time::Duration;
 
 use jtfarm_model::*;
-use jtfarm_worker_core::{Attempt, Progress, *};
+use jtfarm_worker_core::{Attempt, *};
 
 const FLOOR: u64 = 1 << 20;
 
@@ -127,7 +127,7 @@ impl SimulatedMachine {
             Ending::WorkerFault(fault) => Attempt::not_run(fault),
             Ending::Returned => Attempt::Again,
         };
-        self.tell(Event::Progress(id, Progress::Finished(index, attempt.into())));
+        self.tell(Event::Progress(id, TaskProgress::Finished(index, attempt.into())));
     }
 
     /// Goes on until nothing more happens at this moment.
@@ -216,7 +216,7 @@ impl SimulatedMachine {
                 };
                 world.later(length, Timer::Finish(id, index, ending.into()));
                 self.tasks.get_mut(&id).expect("it was just listed").running.insert(index);
-                self.tell(Event::Progress(id, Progress::Started(index)));
+                self.tell(Event::Progress(id, TaskProgress::Started(index)));
             }
             if self.tasks[&id].running.is_empty() {
                 self.tasks.remove(&id);

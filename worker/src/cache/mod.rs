@@ -17,7 +17,7 @@ use jtfarm_bundle::{remove_tree, write_whole};
 use jtfarm_jtreg::capture::Capture;
 use jtfarm_jtreg::invocation::RecipeShape;
 use jtfarm_jtreg::recipe::{NotReplayable, Recipe};
-use jtfarm_jtreg::status::Verdict;
+use jtfarm_jtreg::status::StatusKind;
 use jtfarm_model::{Digest, Job, OptionName, Test};
 use jtfarm_worker_core::{Cached, CellMode, ClassesKey, Modes};
 use serde::de::DeserializeOwned;
@@ -279,7 +279,7 @@ impl JobCache {
         };
 
         let known: Compiled = read(&self.compiled_file(test)).unwrap_or_default();
-        let complete = recipe.is_ok() || jtr.status.verdict == Verdict::Passed;
+        let complete = recipe.is_ok() || jtr.status.verdict == StatusKind::Passed;
         // A compiler that was stopped may have left half a class file.
         let compiled =
             jtr.failed_section().is_none_or(|section| !["compile", "build"].contains(&section.name.as_str()));

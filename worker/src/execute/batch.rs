@@ -15,7 +15,7 @@ use jtfarm_jtreg::selection::has_changed;
 use jtfarm_jtreg::status::Status;
 use jtfarm_model::{NotRun, NotRunKind, OptionName, Test, Way};
 use jtfarm_triage::PROBE;
-use jtfarm_worker_core::{Attempt, CacheChange, Finished, Isolation, Progress};
+use jtfarm_worker_core::{Attempt, CacheChange, Finished, Isolation, TaskProgress};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
@@ -65,7 +65,7 @@ impl Tracking<'_> {
     fn finish(&mut self, index: usize, finished: impl Into<Finished>) {
         self.unstarted.remove(&index);
         self.running.remove(&index);
-        (self.tell)(Progress::Finished(index, finished.into()));
+        (self.tell)(TaskProgress::Finished(index, finished.into()));
     }
 
     /// Those that a failure of the whole process falls on.
@@ -246,7 +246,7 @@ impl Batch {
                 reply = supervision.receive() => reply?,
                 () = tokio::time::sleep_until(idle_at), if tracking.has_begun() && needed < slots => {
                     slots = needed;
-                    (tracking.tell)(Progress::Narrowed(slots));
+                    (tracking.tell)(TaskProgress::Narrowed(slots));
                     continue;
                 }
                 () = tokio::time::sleep_until(deadline.unwrap_or(idle_at)), if deadline.is_some() => {
@@ -268,7 +268,7 @@ impl Batch {
                     tracking.started += 1;
                     if let Some(index) = indexes.get(name).and_then(|index| tracking.unstarted.take(index)) {
                         tracking.running.insert(index, Instant::now());
-                        (tracking.tell)(Progress::Started(index));
+                        (tracking.tell)(TaskProgress::Started(index));
                     }
                 }
                 Some(Announcement::Finished(name)) => {

@@ -17,12 +17,12 @@ use std::time::Duration;
 
 use jtfarm_jtreg::secrets::Secrets;
 use jtfarm_model::{Evidence, Execution, Outcome, Way};
-use jtfarm_worker_core::{Assignment, Attempt, Event, Finished, Progress, Unusable};
+use jtfarm_worker_core::{Assignment, Attempt, Event, Finished, TaskProgress, Unusable};
 use tokio_util::sync::CancellationToken;
 
 use crate::conditions::Guards;
 use crate::context::Context;
-use crate::copies::Copy;
+use crate::copies::RunningCopy;
 use crate::jobs::ReadyJob;
 
 /// An assignment, with all that is needed to execute it.
@@ -35,7 +35,7 @@ pub struct Task {
 }
 
 /// Where an executor says how its runs are going.
-pub type Tell<'a> = &'a (dyn Fn(Progress) + Sync);
+pub type Tell<'a> = &'a (dyn Fn(TaskProgress) + Sync);
 
 /// One way of executing runs. Each ends in [`verdict::judge`], so that all ways count alike.
 trait Executor {
@@ -54,20 +54,20 @@ pub async fn execute(task: Task, send: impl Fn(Event) + Sync) {
     let running_copies = || copies.lock().expect("no holder of the lock panics");
     if let ([run], Some(locks)) = (&runs[..], locks_for(0)) {
         let Some(copy) =
-            cancel.run_until_cancelled(Copy::start(locks, &run.cell.test, run.is_only_copy)).await
+            cancel.run_until_cancelled(RunningCopy::start(locks, &run.cell.test, run.is_only_copy)).await
         else {
             return;
         };
         running_copies().extend(copy.map(|copy| (0, copy)));
     }
-    let tell = |mut progress: Progress| {
+    let tell = |mut progress: TaskProgress| {
         match &mut progress {
-            Progress::Started(index) if runs.len() > 1 => {
-                let copy =
-                    locks_for(*index).and_then(|it| Copy::has_started(it, &runs[*index].cell.test).ok());
+            TaskProgress::Started(index) if runs.len() > 1 => {
+                let copy = locks_for(*index)
+                    .and_then(|it| RunningCopy::has_started(it, &runs[*index].cell.test).ok());
                 running_copies().extend(copy.map(|copy| (*index, copy)));
             }
-            Progress::Finished(index, finished) => {
+            TaskProgress::Finished(index, finished) => {
                 let copy = running_copies().remove(index);
                 if let Attempt::Ran(ran) = &mut finished.attempt {
                     ran.was_beside_copy = copy.is_some_and(|copy| copy.has_met_another());

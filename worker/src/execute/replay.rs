@@ -11,9 +11,9 @@ use jtfarm_jtreg::invocation::{RecipeShape, RunOptions};
 use jtfarm_jtreg::jtr::{Jtr, Section};
 use jtfarm_jtreg::recipe::{NotReplayable, Places, Step};
 use jtfarm_jtreg::rerun::jvm_options;
-use jtfarm_jtreg::status::{JavaExit, Status, Verdict};
+use jtfarm_jtreg::status::{JavaExit, Status, StatusKind};
 use jtfarm_model::{OptionName, Way};
-use jtfarm_worker_core::{AssignedRun, Attempt, CacheChange, CellMode, Finished, Progress};
+use jtfarm_worker_core::{AssignedRun, Attempt, CacheChange, CellMode, Finished, TaskProgress};
 use rustix::fs::FlockOperation;
 use tokio_util::sync::CancellationToken;
 
@@ -56,7 +56,7 @@ impl Executor for Replay {
             Ok(finished) => finished,
             Err(error) => broken(&task, &error).await.into(),
         };
-        tell(Progress::Finished(0, finished));
+        tell(TaskProgress::Finished(0, finished));
     }
 }
 
@@ -74,7 +74,7 @@ impl Replay {
         let (mut supervision, started) = (Supervision::begin(&task.context, &place.sandbox)?, Instant::now());
         let played = cancel.run_until_cancelled(self.play(&mut supervision, &place)).await;
         let jtr = played.as_ref().and_then(|played| played.as_ref().ok()).map(|played| &played.jtr);
-        let has_passed = jtr.is_some_and(|jtr| jtr.status.verdict == Verdict::Passed);
+        let has_passed = jtr.is_some_and(|jtr| jtr.status.verdict == StatusKind::Passed);
 
         if let Some(interference) = supervision.sweep(has_passed, None).await {
             let sections = jtr.iter().flat_map(|jtr| &jtr.sections);
@@ -136,7 +136,7 @@ impl Replay {
         let _exclusive = if recipe.exclusive { Some(self.wait_for_exclusive_access().await?) } else { None };
         let started = Instant::now();
         let (mut sections, mut last_jvm) = (Vec::new(), None);
-        let mut status = Status::new(Verdict::Error, "the recipe has no actions");
+        let mut status = Status::new(StatusKind::Error, "the recipe has no actions");
         for (index, step) in recipe.steps.iter().enumerate() {
             let step = step.fill(&Places {
                 classes: &place.classes.to_string_lossy(),
@@ -146,7 +146,7 @@ impl Replay {
             });
             // jtreg cannot start the next action either, and takes that for an error of the test's.
             if index > 0 && !Path::new(&place.scratch).is_dir() {
-                status = Status::new(Verdict::Error, "The test has removed its scratch directory");
+                status = Status::new(StatusKind::Error, "The test has removed its scratch directory");
                 break;
             }
             step.files.iter().try_for_each(|(path, text)| fs::write(path, text))?;
@@ -162,7 +162,7 @@ impl Replay {
             };
             last_jvm = Some(LastJvm { exit_code: ended.code, options: jvm_options(&step.words).to_vec() });
             sections.push(section(&step, ended, &status, &place.scratch));
-            if status.verdict != Verdict::Passed {
+            if status.verdict != StatusKind::Passed {
                 break;
             }
         }

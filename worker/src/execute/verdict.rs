@@ -9,7 +9,7 @@ use itertools::Itertools;
 use jtfarm_jtreg::jtr::Jtr;
 use jtfarm_jtreg::rejection::collector_conflict;
 use jtfarm_jtreg::secrets::Secrets;
-use jtfarm_jtreg::status::Verdict;
+use jtfarm_jtreg::status::StatusKind;
 use jtfarm_model::text::shorten;
 use jtfarm_model::{Evidence, Execution, NotRun, NotRunKind, Outcome, Signature, Way};
 use jtfarm_triage::diagnose_result;
@@ -61,7 +61,7 @@ pub fn judge(task: &Task, completed: &Completed) -> io::Result<Attempt> {
         not_replayable: None,
         evidence: None,
     });
-    let has_passed = jtr.status.verdict == Verdict::Passed;
+    let has_passed = jtr.status.verdict == StatusKind::Passed;
     let recordings =
         recordings::examine(completed.scratch, ready.job.options.recording.is_some(), has_passed);
     let findings =
