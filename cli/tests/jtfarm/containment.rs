@@ -128,23 +128,19 @@ fn an_orphan_that_holds_the_output_open_is_a_timeout_both_ways() {
 fn a_hang_has_its_stack_though_a_child_holds_the_output_open() {
     let lab = Lab::new();
     let hang = r#"
-        if (turn() == 1) return;
-        new ProcessBuilder("sleep", "600").inheritIO().start();
+        new ProcessBuilder("sh", "-c", "sleep 50; touch " + NOTES + "/survived").inheritIO().start();
         Thread.sleep(600_000);
     "#;
     lab.test("Lingers", "@run main/timeout=4 Lingers", hang);
-    let report = lab.json("run -n 3 --slots 1 suite");
-    assert_eq!(counts(&report["cells"][0]), "1 passed, 2 timed_out, 1 replayed");
+    let report = lab.json("run -n 2 --slots 1 suite");
+    assert_eq!(counts(&report["cells"][0]), "2 timed_out, 1 replayed");
     let title = "Timeout of main, waiting in Lingers.main at Thread.sleep";
     assert_eq!(
         (text(&report["signatures"][0]["title"]), &report["signatures"][0]["count"]),
         (title, &2.into())
     );
-
-    // Left to itself, jtreg waits a minute for the output of an agent VM.
-    let started = std::time::Instant::now();
     assert_eq!(lab.json("run -agentvm suite")["signatures"][0]["title"], title);
-    assert!(started.elapsed().as_secs() < 60);
+    assert!(lab.notes("survived").is_empty(), "the run has waited for the child");
 }
 
 #[test]

@@ -51,6 +51,7 @@ fn check_that_only_the_taker_fails(remote: &Remote, take: &str, pieces: u32, tit
     let kept = "var kept = new java.util.ArrayList<Object>();";
     let taker = format!(
         r#"if (Files.deleteIfExists(NOTES.resolve("once"))) return;
+        if (replayed()) Files.writeString(NOTES.resolve("replayed"), "");
         {kept}
         try {{ for (int i = 0; i < {pieces}; i++) {{ {take} }} }} catch (Exception | Error refused) {{ }}
         Thread.sleep(30_000);
@@ -66,11 +67,12 @@ fn check_that_only_the_taker_fails(remote: &Remote, take: &str, pieces: u32, tit
     let signature = &under_jtreg["signatures"][0];
     assert_eq!((text(&signature["kind"]), text(&signature["title"])), ("exhaustion", title));
 
-    // Its first run passes, so that the next is replayed.
+    // It passes once, so that it can be replayed.
     lab.write("notes/once", "");
-    let replayed = run(remote, "-n 2 suite");
-    assert_eq!(counts(cell(&replayed, "Takes")), "1 passed, 1 failed, 1 replayed");
-    assert_eq!(outcomes(&replayed, "Neighbour"), "2 passed");
+    assert_eq!(outcomes(&run(remote, "suite/Takes.java"), "Takes"), "1 passed");
+    let replayed = run(remote, "suite");
+    assert_eq!((outcomes(&replayed, "Takes").as_str(), lab.notes("replayed").len()), ("1 failed", 1));
+    assert_eq!(outcomes(&replayed, "Neighbour"), "1 passed");
     assert_eq!(replayed["signatures"][0]["id"], signature["id"]);
     let worker = &remote.json("workers")[0];
     assert_eq!(worker["admission"], "active", "{worker}");

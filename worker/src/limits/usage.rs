@@ -36,7 +36,10 @@ impl Footprint {
         };
         match resource {
             Resource::Memory => self.memory_of_group().unwrap_or_else(|| self.memory_of(&processes)),
-            Resource::Processes => processes.iter().map(|it| it.num_threads as u64).sum(),
+            Resource::Processes => {
+                let of_group = self.group.as_ref().and_then(|group| group.number("pids.current"));
+                of_group.unwrap_or_else(|| processes.iter().map(|it| it.num_threads as u64).sum())
+            }
             Resource::Disk { device } => files_on(device).sum(),
             Resource::Inodes { device } => files_on(device).len() as u64,
         }

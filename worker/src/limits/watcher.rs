@@ -125,7 +125,8 @@ impl Watcher {
                     continue;
                 }
                 _ if is_over && !level.is_exhausted() => continue,
-                Decision::Fails if !is_over => {
+                // What is left goes up and down under a fork bomb.
+                Decision::Fails if !is_over || held > level.capacity / 2 => {
                     Shortage::Caused(Exhaustion { resource, held, capacity: level.capacity })
                 }
                 Decision::Fails | Decision::TriesAlone => Shortage::Shared,
