@@ -10,7 +10,7 @@ use crate::jtr::Jtr;
 const LEAST_BYTES: usize = 4;
 const COMMON_VALUES: [&str; 4] = ["true", "false", "none", "null"];
 /// A test may print one line of a key, or indent each.
-const LEAST_LINE_BYTES: usize = 8;
+const LEAST_LINE_BYTES: usize = 6;
 
 #[derive(Default)]
 pub struct Secrets(Vec<Secret>);

@@ -109,7 +109,8 @@ fn a_result_file_hides_the_variables_that_were_passed_on() {
         let texts = files(&lab, &format!("files{number}"))
             .into_iter()
             .map(|(_, bytes)| String::from_utf8(bytes).unwrap());
-        let is_masked = |text: &String| text.contains("TOKEN=***") && !text.contains("s3cr3t");
+        let is_masked =
+            |text: &String| text.replace('\'', "").contains("TOKEN=***") && !text.contains("s3cr3t");
         assert_eq!(texts.filter(is_masked).count(), 2);
         let causes = lab.json(&format!("triage files{number}")).to_string();
         assert!(causes.contains("AssertionError: length"), "{causes}");
