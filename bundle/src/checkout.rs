@@ -2,17 +2,15 @@
 
 use std::collections::HashSet;
 use std::fs::{self, File};
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use jtfarm_model::Digest;
 use serde::{Deserialize, Serialize};
-use walkdir::WalkDir;
 
 use crate::repair::{ChangeTime, Repair, change_time};
 use crate::watch::Watches;
-use crate::{BundleError, Shelf, at, free_bytes, remove_tree, write_whole};
+use crate::{BundleError, Shelf, at, disk_usage, free_bytes, remove_tree, write_whole};
 
 pub struct Checkouts {
     pub shelf: Shelf,
@@ -190,9 +188,4 @@ impl Checkouts {
         }
         Ok(())
     }
-}
-
-fn disk_usage(top: &Path) -> u64 {
-    let entries = WalkDir::new(top).into_iter().flatten();
-    entries.filter_map(|entry| entry.metadata().ok()).map(|it| it.blocks() * 512).sum()
 }

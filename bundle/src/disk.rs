@@ -11,6 +11,13 @@ pub fn free_bytes(path: &Path) -> std::io::Result<u64> {
     Ok(space.f_bavail.saturating_mul(space.f_frsize))
 }
 
+/// The disk that the files under `top` take.
+pub fn disk_usage(top: &Path) -> u64 {
+    use std::os::unix::fs::MetadataExt;
+    let entries = walkdir::WalkDir::new(top).into_iter().flatten();
+    entries.filter_map(|entry| entry.metadata().ok()).map(|it| it.blocks() * 512).sum()
+}
+
 /// No reader ever sees a part of the file, and only its owner can read it.
 pub fn write_whole(path: &Path, bytes: &[u8]) -> std::io::Result<()> {
     let directory = path.parent().unwrap_or(path);

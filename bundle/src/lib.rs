@@ -17,7 +17,7 @@ mod watch;
 use std::path::{Path, PathBuf};
 
 pub use checkout::Checkouts;
-pub use disk::{free_bytes, remove_tree, write_whole};
+pub use disk::{disk_usage, free_bytes, remove_tree, write_whole};
 use jtfarm_model::Digest;
 pub use scan::{Piece, Scanned, scan};
 pub use shelf::Shelf;

@@ -44,7 +44,7 @@ impl Context {
             tracing::warn!(%error, "cannot trim the bundle cache");
         }
         if self.checkouts.room().is_ok_and(|room| room == 0) {
-            self.cache.remove_unused(0);
+            self.cache.trim(0);
         }
     }
 }

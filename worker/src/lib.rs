@@ -75,7 +75,7 @@ pub async fn work(
     let staging = workspace.root.join("spool");
     let (spool, spooled) = Spool::open(&staging)?;
     let context = Context {
-        cache: Cache::new(workspace.root.join("compiled"), machine.kind()),
+        cache: Cache::new(workspace.root.join("compiled"), cache_bytes, machine.kind()),
         checkouts: Checkouts::open(&workspace.bundles(), cache_bytes, free_space_floor)?.into(),
         limits: limits::Limits::start(&workspace.directories())?,
         keepers: Default::default(),

@@ -55,7 +55,7 @@ pub struct WorkerArguments {
     /// Serve only this platform [default: all whose JDKs can start here]
     #[arg(long, value_parser = parse_platform)]
     pub platform: Vec<Platform>,
-    /// The disk that cached JDKs and test trees may take, beyond those in use
+    /// The disk that cached JDKs and test trees may take beyond those in use, and as much again for their classes
     #[arg(long, value_name = "SIZE", default_value = "20GiB")]
     pub cache_size: ByteSize,
     /// Pause with less free disk than this

@@ -149,7 +149,7 @@ pub async fn serve(data_dir: &Path) -> Result<()> {
     let worker = jtfarm_worker::Options {
         directory: home.path.join("worker"),
         machine,
-        cache_bytes: 0,
+        cache_bytes: 20 << 30,
         free_space_floor: FREE_SPACE_FLOOR,
         idle_limit: None,
     };

@@ -4,13 +4,14 @@
 //! stamps, so nothing in it can be stale. Within it each test has its classes, which all flag sets
 //! share, and a recipe for each flag set.
 
+mod combinations;
 mod snapshot;
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, RwLock, Weak};
+use std::sync::{Arc, Mutex};
 use std::time::SystemTime;
 
 use jtfarm_bundle::{remove_tree, write_whole};
@@ -18,32 +19,18 @@ use jtfarm_jtreg::capture::Capture;
 use jtfarm_jtreg::invocation::RecipeShape;
 use jtfarm_jtreg::recipe::{NotReplayable, Recipe};
 use jtfarm_jtreg::status::StatusKind;
-use jtfarm_model::{Digest, Job, OptionName, Test};
+use jtfarm_model::{Digest, Test};
 use jtfarm_worker_core::{Cached, CellMode, ClassesKey, Modes};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+pub use self::combinations::Cache;
+use self::combinations::Directory;
 pub use self::snapshot::{Snapshot, copy_tree, fingerprint};
 use self::snapshot::{Survey, seed};
 
-/// How many combinations are kept beyond those in use.
-const KEPT_COMBINATIONS: usize = 24;
 /// Where jtreg compiles a suite's probe.
 const PROBE: &str = "extraPropDefns";
-
-pub struct Cache {
-    root: PathBuf,
-    /// `@requires` may come out differently on another kind of machine.
-    machine_kind: String,
-    in_use: Mutex<HashMap<PathBuf, Weak<Directory>>>,
-}
-
-/// One combination's directory.
-struct Directory {
-    path: PathBuf,
-    /// Held while snapshots are added and old ones removed, and shared while they are copied for jtreg.
-    writing: RwLock<()>,
-}
 
 pub struct JobCache {
     directory: Arc<Directory>,
@@ -82,56 +69,13 @@ fn write(path: &Path, value: &impl Serialize) -> io::Result<()> {
     write_whole(path, &[Digest::of(&json).0.as_bytes(), &json[..]].concat())
 }
 
-impl Cache {
-    pub fn new(root: PathBuf, machine_kind: String) -> Self {
-        Self { root, machine_kind, in_use: Mutex::default() }
-    }
-
-    /// `stamps` are those of all files that the job uses in place.
-    pub fn for_job(&self, job: &Job, stamps: &BTreeSet<String>) -> io::Result<JobCache> {
-        use OptionName::{ClassPathAppend, CompileJdk, JavacOption, JavacOptions};
-        let of_jtreg = job
-            .options
-            .other
-            .iter()
-            .filter(|it| matches!(it.name, JavacOption | JavacOptions | CompileJdk | ClassPathAppend));
-        let of_jvm = job
-            .options
-            .vm_options
-            .iter()
-            .filter(|it| it.starts_with("-Xbootclasspath") || it.starts_with("--"));
-        let options: (Vec<_>, Vec<_>) = (of_jtreg.collect(), of_jvm.collect());
-        let inputs =
-            (env!("CARGO_PKG_VERSION"), &job.build.jdk, &job.build.jtreg, &job.suite_root, stamps, options);
-        let path = self.root.join(key(&inputs));
-
-        let mut in_use = self.in_use.lock().expect("no holder of the lock panics");
-        in_use.retain(|_, directory| directory.strong_count() > 0);
-        let directory = in_use
-            .get(&path)
-            .and_then(Weak::upgrade)
-            .unwrap_or_else(|| Arc::new(Directory { path: path.clone(), writing: RwLock::default() }));
-        in_use.insert(path.clone(), Arc::downgrade(&directory));
-        fs::create_dir_all(&path)?;
-        // This shows that the cache can be written, and marks the directory as just used.
-        tempfile::NamedTempFile::new_in(&path)?;
-        drop(in_use);
-        self.remove_unused(KEPT_COMBINATIONS);
-        let options_key = key(&(&job.options, &self.machine_kind));
-        Ok(JobCache { directory, options_key, captured: Mutex::default() })
-    }
-
-    /// Removes the combinations that no job uses, except the `kept` that were used last.
-    pub fn remove_unused(&self, kept: usize) {
-        let in_use = self.in_use.lock().expect("no holder of the lock panics");
-        let mut others: Vec<PathBuf> =
-            self.root.read_dir().into_iter().flatten().flatten().map(|it| it.path()).collect();
-        others.retain(|other| in_use.get(other).is_none_or(|directory| directory.strong_count() == 0));
-        others.sort_by_cached_key(|other| {
-            std::cmp::Reverse(other.metadata().and_then(|it| it.modified()).ok())
-        });
-        others.iter().skip(kept).for_each(|old| remove_tree(old));
-    }
+/// Others beside it are from a run that stopped early, or from a worker that was killed. No replay uses them.
+fn remove_other_snapshots(kept: &Path) {
+    let entries = kept.parent().into_iter().flat_map(|test| test.read_dir()).flatten().flatten();
+    entries
+        .map(|entry| entry.path())
+        .filter(|path| path.is_dir() && path != kept)
+        .for_each(|old| remove_tree(&old));
 }
 
 impl JobCache {
@@ -288,10 +232,10 @@ impl JobCache {
             && let Some(survey) = Survey::take(&directories, ended)?
         {
             let writes_classes = known.writes_classes || survey.shows_writes;
-            let classes = Some(survey.keep(&self.test_directory(test), writes_classes)?);
-            write(&self.compiled_file(test), &Compiled { classes, complete, writes_classes })?;
-            // These were from a run that stopped early, so no replay uses them.
-            known.classes.iter().for_each(|old| remove_tree(&old.directory));
+            let classes = survey.keep(&self.test_directory(test), writes_classes)?;
+            let kept = classes.directory.clone();
+            write(&self.compiled_file(test), &Compiled { classes: Some(classes), complete, writes_classes })?;
+            remove_other_snapshots(&kept);
         }
         if recipe != Err(NotReplayable::Incomplete) {
             write(&self.recipe_file(test, shape), &recipe)?;
