@@ -35,9 +35,15 @@ fn flags_that_the_jvm_rejects_or_ignores_are_not_tested() {
 #[test]
 fn a_hunt_tries_the_rest_of_a_candidate_whose_flag_is_ignored() {
     let lab = Lab::new();
-    lab.test("Needs", "", r#"if (Boolean.getBoolean("cause")) throw new Error();"#);
-    let report = lab.json("hunt --no-default-candidates --try='--illegal-access=permit -Dcause=true' suite");
-    assert_eq!(report["reproducer"]["added"], serde_json::json!(["-Dcause=true"]), "{report}");
+    lab.test("Needs", "", r#"if (Boolean.getBoolean("cause") && Runtime.getRuntime().maxMemory() < 300 << 20) throw new Error();"#);
+    let candidate = r#"{ flags = "--illegal-access=permit -Dcause=true", condition = "memory=1g" }"#;
+    lab.write("candidates.toml", &format!("candidates = [{candidate}]"));
+    let report = lab.json("hunt --no-default-candidates --candidates candidates.toml suite");
+    let added = report["reproducer"]["added"].as_array().expect("a reproducer").iter().map(text).join(" ");
+    assert!(
+        ["-Dcause=true -XX:MaxRAM=1g", "-Dcause=true -XX:MaxHeapSize=256m"].contains(&added.as_str()),
+        "{report}"
+    );
 }
 
 #[test]

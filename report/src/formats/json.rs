@@ -128,9 +128,14 @@ fn answer(report: &Report, command: Option<&str>) -> Value {
         }
         Some(Answer::Hunt(search) | Answer::Minimize(search)) => {
             let reproducer = search.reproducer.as_ref().map(|found| {
-                let label = label(found.run.cell.0 as usize);
+                let (label, control) =
+                    (label(found.run.cell.0 as usize), label(found.control_cell.0 as usize));
+                // The memory condition has become the last of the cell's flags, if it has had any effect.
+                let flags = &found.variation.flags;
+                let is_new = |flag: &&String| !flags.contains(flag) && !control.flags.contains(flag);
+                let added: Vec<&String> = flags.iter().chain(label.flags.last().filter(is_new)).collect();
                 json!({
-                    "flags": label.flags, "conditions": label.conditions, "added": found.variation.flags,
+                    "flags": label.flags, "conditions": label.conditions, "added": added,
                     "command": command, "test": label.test, "jdk": label.jdk, "cell": found.run.cell,
                     "run": found.run.id(report.campaign.id), "signature": found.signature,
                     "fresh": found.fresh, "control": found.control,
