@@ -154,16 +154,18 @@ fn in_agent_mode_only_tests_with_jvms_of_their_own_are_replayed() {
 #[test]
 fn replays_that_differ_from_jtreg_are_set_aside_and_done_again() {
     let lab = Lab::new();
-    lab.test("Unfaithful", "", r#"if (replayed()) throw new Error("replayed");"#);
+    lab.test("Unfaithful", "", r#"if (replayed()) throw new Error("replayed" + (char) ('g' + turn()));"#);
     let finished = lab.jtfarm("run --json -n 14 --slots 1 suite");
     let report = finished.json();
     assert_eq!((counts(&report["cells"][0]).as_str(), finished.code), ("14 passed", 0));
     let set_aside = &report["cells"][0]["set_aside"]["failed"];
     assert!(set_aside.as_u64() >= Some(5), "{report}");
-    assert_eq!(
-        (&report["signatures"][0]["count"], &report["signatures"][0]["uncounted"]),
-        (&0.into(), set_aside)
-    );
+    let signatures = report["signatures"].as_array().unwrap();
+    let sum = |key: &str| signatures.iter().filter_map(|it| it[key].as_u64()).sum::<u64>();
+    assert_eq!((sum("count"), Some(sum("uncounted"))), (0, set_aside.as_u64()));
+    // Each failure has its own signature, and so its own line as it comes.
+    let last = finished.stderr.lines().rfind(|line| line.starts_with("FAILED")).unwrap();
+    assert!(last.contains("(not counted)") && finished.stderr.contains("set aside"), "{}", finished.stderr);
 }
 
 #[test]
