@@ -189,7 +189,7 @@ fn compare_tells_flags_and_trees_apart() {
     assert!(
         fixed.code == 0
             && fixed.stdout.contains("A fails more than B.")
-            && fixed.stdout.contains("has not shown is below 2"),
+            && fixed.stdout.contains("has not shown is below 86% in B"),
         "{}{}",
         fixed.stdout,
         fixed.stderr
@@ -212,7 +212,7 @@ fn compare_names_a_rare_regression_behind_a_test_that_got_better() {
     // The first failure in B comes well after the seven pairs that show that A fails more in total.
     lab.test("Rare", "", r#"if (Boolean.getBoolean("b") && turn() > 13) throw new AssertionError("new");"#);
     let short = lab.jtfarm("compare --slots 1 --b-flags -Db=true -n 10 suite");
-    for words in ["A has more failures in total, but", "0 of 2 tests cleared", "The budget ran out first"] {
+    for words in ["A has more failures in total, but", "1 of 2 tests cleared", "The budget ran out first"] {
         assert!(short.code == 3 && short.stdout.contains(words), "{words}: {}", short.stdout);
     }
     assert!(short.stderr.contains("Clearing B takes at least 1792 runs"), "{}", short.stderr);

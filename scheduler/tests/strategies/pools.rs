@@ -98,8 +98,8 @@ fn a_test_that_never_fails_is_cleared_down_to_a_stated_bound() {
     let cases: [(&[Test], _, _); 3] = [
         (&[FLAKY, CLEAN], 0.0099..=0.01, 2000),
         // Beside a test that got better, the bound is that of the test with the fewest runs.
-        (&[FIXED, CLEAN], 0.04..=0.5, 1100),
-        (&[&[("x", 1.0, 0.0)]], 0.3..=0.6, 14),
+        (&[FIXED, CLEAN], 0.6..=0.65, 1100),
+        (&[&[("x", 1.0, 0.0)]], 0.85..=0.87, 14),
     ];
     for (tests, bounds, most) in cases {
         let (answers, cost) = compare(tests, 1);
