@@ -6,8 +6,9 @@ demo: prerequisites
 	target/release/jtfarm run --data-dir target/demo -n 100 --flags '' --flags -XX:+UseParallelGC \
 		examples/suite || test $$? -eq 1
 
+# Many tests wait for a timeout or a restart, so one more than there are cores keeps the cores busy.
 test: prerequisites
-	cargo test --workspace --locked
+	RUST_TEST_THREADS=$$(($$(nproc) + 1)) cargo test --workspace --locked --no-fail-fast
 
 # The dashboard in Chromium, and the exports and metrics in other people's parsers.
 browser-test: prerequisites

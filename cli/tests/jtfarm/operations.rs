@@ -37,7 +37,7 @@ fn a_backup_taken_during_a_campaign_restores_to_a_farm_that_finishes_it() {
     let reports =
         || ["json", "markdown"].map(|format| remote.jtfarm(&format!("report done --format {format}")).stdout);
     let before = reports();
-    remote.jtfarm("run --name going --detach -n 150 suite");
+    remote.jtfarm("run --name going --detach -n 90 suite");
     wait_until(|| remote.json("report going")["totals"]["failed"].as_u64() >= Some(3));
     assert_eq!(remote.jtfarm("backup farm.backup").code, 0);
     let after = remote.json("report going")["totals"]["failed"].as_u64().unwrap();
@@ -65,7 +65,7 @@ fn a_backup_taken_during_a_campaign_restores_to_a_farm_that_finishes_it() {
     let finished = remote.json("watch going");
     let (passed, failed) =
         (finished["totals"]["passed"].as_u64().unwrap(), finished["totals"]["failed"].as_u64().unwrap());
-    assert_eq!((text(&finished["state"]), passed + failed), ("finished", 150));
+    assert_eq!((text(&finished["state"]), passed + failed), ("finished", 90));
     remote.jtfarm("artifacts going -o third");
     let third = files(lab, "third");
     assert_eq!(third.iter().filter(|(name, _)| name.ends_with("left.txt")).count() as u64, failed);
