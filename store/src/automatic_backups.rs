@@ -36,6 +36,14 @@ impl AutomaticBackups {
         Self { directory: farm.join("backups") }
     }
 
+    /// The directory is made only now. A backup that made it again would get in the way of a script that
+    /// removes a local farm's directory just after its last command.
+    pub fn open(farm: &Path) -> Result<Self> {
+        let backups = Self::of_farm(farm);
+        fs::create_dir_all(&backups.directory)?;
+        Ok(backups)
+    }
+
     pub fn newest_first(&self) -> Result<Vec<AutomaticBackup>> {
         let mut backups = Vec::new();
         for (commit, path) in entries(&self.directory)? {
@@ -70,7 +78,6 @@ impl AutomaticBackups {
         let snapshot = database.snapshot();
         // No backup may be ahead of the results that a crash would leave.
         database.sync()?;
-        fs::create_dir_all(&self.directory)?;
         for (_, unfinished) in
             entries::<String>(&self.directory)?.into_iter().filter(|(name, _)| name.starts_with(".tmp"))
         {

@@ -43,7 +43,7 @@ impl Store {
             artifacts: Artifacts::open(path, database.clone(), retention)?,
             tokens: Tokens::open(database.clone(), directory.join(directory::TOKENS))?,
             rules: Rules::new(database.clone()),
-            backups: AutomaticBackups::of_farm(path),
+            backups: AutomaticBackups::open(path)?,
             database,
             directory,
         };

@@ -50,3 +50,12 @@ fn automatic_backups_are_due_only_after_a_change_and_the_last_three_are_kept() {
     }
     assert_eq!(directory.path().join("backups").read_dir().unwrap().count(), 3);
 }
+
+#[test]
+fn a_backup_puts_nothing_back_into_a_farm_that_is_being_removed() {
+    let directory = tempfile::tempdir().unwrap();
+    let (store, _) = with_campaign(directory.path(), Retention::default(), 1);
+    let backups = directory.path().join("backups");
+    std::fs::remove_dir(&backups).unwrap();
+    assert!(store.take_automatic_backup().is_err() && !backups.exists());
+}
