@@ -46,24 +46,31 @@ macro_rules! stored_as_row {
     };
 }
 
+/// Converts between a struct and a row whose fields have the same names.
+macro_rules! same_fields {
+    ($live:ty => $row:ident { $($field:ident),* }) => {
+        impl ToRow<$row> for $live {
+            fn to_row(&self) -> $row {
+                $row { $($field: self.$field.to_row()),* }
+            }
+        }
+
+        impl FromRow<$row> for $live {
+            fn from_row(row: $row) -> Result<Self, Malformed> {
+                Ok(Self { $($field: FromRow::from_row(row.$field)?),* })
+            }
+        }
+    };
+}
+pub(crate) use same_fields;
+
 /// Declares the row of each struct, which has the same fields.
 macro_rules! structs {
     ($($name:ident { $(#[$encoding:meta] $field:ident: $type:ty,)* })*) => {$(
         #[derive(Clone, PartialEq, prost::Message)]
         pub struct $name { $(#[$encoding] pub $field: $type,)* }
 
-        impl ToRow<$name> for live::$name {
-            fn to_row(&self) -> $name {
-                $name { $($field: self.$field.to_row()),* }
-            }
-        }
-
-        impl FromRow<$name> for live::$name {
-            fn from_row(row: $name) -> Result<Self, Malformed> {
-                Ok(Self { $($field: FromRow::from_row(row.$field)?),* })
-            }
-        }
-
+        same_fields!(live::$name => $name { $($field),* });
         stored_as_row!($name);
     )*};
 }

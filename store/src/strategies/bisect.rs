@@ -3,7 +3,7 @@
 use jtfarm_model::{Attempt, BisectState};
 use prost::Message;
 
-use crate::rows::{self, FromRow, Malformed, ToRow};
+use crate::rows::{self, FromRow, Malformed, ToRow, same_fields};
 
 #[derive(Message)]
 pub struct BisectRow {
@@ -49,22 +49,4 @@ impl FromRow<BisectRow> for BisectState {
     }
 }
 
-impl ToRow<AttemptRow> for Attempt {
-    fn to_row(&self) -> AttemptRow {
-        AttemptRow {
-            confirmation: self.confirmation.to_row(),
-            error: self.error.to_row(),
-            wealth: self.wealth.to_row(),
-        }
-    }
-}
-
-impl FromRow<AttemptRow> for Attempt {
-    fn from_row(row: AttemptRow) -> Result<Self, Malformed> {
-        Ok(Self {
-            confirmation: FromRow::from_row(row.confirmation)?,
-            error: FromRow::from_row(row.error)?,
-            wealth: FromRow::from_row(row.wealth)?,
-        })
-    }
-}
+same_fields!(Attempt => AttemptRow { confirmation, error, wealth });

@@ -4,7 +4,7 @@ use jtfarm_model::stats::Pairs;
 use jtfarm_model::{CompareState, SignaturePairs, TestPairs};
 use prost::Message;
 
-use crate::rows::{FromRow, Malformed, ToRow};
+use crate::rows::{FromRow, Malformed, ToRow, same_fields};
 
 #[derive(Message)]
 pub struct CompareRow {
@@ -62,94 +62,11 @@ struct PairsRow {
     both: u64,
 }
 
-impl ToRow<CompareRow> for CompareState {
-    fn to_row(&self) -> CompareRow {
-        CompareRow {
-            next_test: self.next_test.to_row(),
-            pairs: self.pairs.to_row(),
-            pooled: self.pooled.to_row(),
-            pooled_verdict: self.pooled_verdict.to_row(),
-            signatures: self.signatures.to_row(),
-            has_new_failures: self.has_new_failures.to_row(),
-            tests: self.tests.to_row(),
-        }
-    }
-}
-
-impl FromRow<CompareRow> for CompareState {
-    fn from_row(row: CompareRow) -> Result<Self, Malformed> {
-        Ok(Self {
-            next_test: FromRow::from_row(row.next_test)?,
-            pairs: FromRow::from_row(row.pairs)?,
-            pooled: FromRow::from_row(row.pooled)?,
-            pooled_verdict: FromRow::from_row(row.pooled_verdict)?,
-            signatures: FromRow::from_row(row.signatures)?,
-            has_new_failures: FromRow::from_row(row.has_new_failures)?,
-            tests: FromRow::from_row(row.tests)?,
-        })
-    }
-}
-
-impl ToRow<TestRow> for TestPairs {
-    fn to_row(&self) -> TestRow {
-        TestRow {
-            pairs: self.pairs.to_row(),
-            failures: self.failures.to_row(),
-            verdict: self.verdict.to_row(),
-            signatures: self.signatures.to_row(),
-            both_in_a_row: self.both_in_a_row.to_row(),
-            is_within_tolerance: self.is_within_tolerance.to_row(),
-        }
-    }
-}
-
-impl FromRow<TestRow> for TestPairs {
-    fn from_row(row: TestRow) -> Result<Self, Malformed> {
-        Ok(Self {
-            pairs: FromRow::from_row(row.pairs)?,
-            failures: FromRow::from_row(row.failures)?,
-            verdict: FromRow::from_row(row.verdict)?,
-            signatures: FromRow::from_row(row.signatures)?,
-            both_in_a_row: FromRow::from_row(row.both_in_a_row)?,
-            is_within_tolerance: FromRow::from_row(row.is_within_tolerance)?,
-        })
-    }
-}
-
-impl ToRow<SignatureRow> for SignaturePairs {
-    fn to_row(&self) -> SignatureRow {
-        SignatureRow {
-            signature: self.signature.to_row(),
-            aimed: self.aimed.to_row(),
-            pairs: self.pairs.to_row(),
-            verdict: self.verdict.to_row(),
-        }
-    }
-}
-
-impl FromRow<SignatureRow> for SignaturePairs {
-    fn from_row(row: SignatureRow) -> Result<Self, Malformed> {
-        Ok(Self {
-            signature: FromRow::from_row(row.signature)?,
-            aimed: FromRow::from_row(row.aimed)?,
-            pairs: FromRow::from_row(row.pairs)?,
-            verdict: FromRow::from_row(row.verdict)?,
-        })
-    }
-}
-
-impl ToRow<PairsRow> for Pairs {
-    fn to_row(&self) -> PairsRow {
-        PairsRow { only_a: self.only_a.to_row(), only_b: self.only_b.to_row(), both: self.both.to_row() }
-    }
-}
-
-impl FromRow<PairsRow> for Pairs {
-    fn from_row(row: PairsRow) -> Result<Self, Malformed> {
-        Ok(Self {
-            only_a: FromRow::from_row(row.only_a)?,
-            only_b: FromRow::from_row(row.only_b)?,
-            both: FromRow::from_row(row.both)?,
-        })
-    }
-}
+same_fields!(CompareState => CompareRow {
+    next_test, pairs, pooled, pooled_verdict, signatures, has_new_failures, tests
+});
+same_fields!(TestPairs => TestRow {
+    pairs, failures, verdict, signatures, both_in_a_row, is_within_tolerance
+});
+same_fields!(SignaturePairs => SignatureRow { signature, aimed, pairs, verdict });
+same_fields!(Pairs => PairsRow { only_a, only_b, both });

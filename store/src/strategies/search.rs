@@ -7,7 +7,7 @@ use jtfarm_model::{
 };
 use prost::Message;
 
-use crate::rows::{self, FromRow, Malformed, ToRow};
+use crate::rows::{self, FromRow, Malformed, ToRow, same_fields};
 
 #[derive(Message)]
 pub struct SearchRow {
@@ -121,29 +121,7 @@ impl FromRow<SearchRow> for SearchState {
     }
 }
 
-impl ToRow<ArmRow> for SearchArm {
-    fn to_row(&self) -> ArmRow {
-        ArmRow {
-            base: self.base.to_row(),
-            group: self.group.to_row(),
-            variation: self.variation.to_row(),
-            trials: self.trials.to_row(),
-            wanted: self.wanted.to_row(),
-        }
-    }
-}
-
-impl FromRow<ArmRow> for SearchArm {
-    fn from_row(row: ArmRow) -> Result<Self, Malformed> {
-        Ok(Self {
-            base: FromRow::from_row(row.base)?,
-            group: FromRow::from_row(row.group)?,
-            variation: FromRow::from_row(row.variation)?,
-            trials: FromRow::from_row(row.trials)?,
-            wanted: FromRow::from_row(row.wanted)?,
-        })
-    }
-}
+same_fields!(SearchArm => ArmRow { base, group, variation, trials, wanted });
 
 impl ToRow<ShrinkRow> for ShrinkState {
     fn to_row(&self) -> ShrinkRow {
@@ -186,69 +164,7 @@ impl FromRow<SubsetRow> for (Subset, Trials) {
     }
 }
 
-impl ToRow<MeasuringRow> for Measuring {
-    fn to_row(&self) -> MeasuringRow {
-        MeasuringRow { runs: self.runs.to_row(), fresh: self.fresh.to_row(), control: self.control.to_row() }
-    }
-}
-
-impl FromRow<MeasuringRow> for Measuring {
-    fn from_row(row: MeasuringRow) -> Result<Self, Malformed> {
-        Ok(Self {
-            runs: FromRow::from_row(row.runs)?,
-            fresh: FromRow::from_row(row.fresh)?,
-            control: FromRow::from_row(row.control)?,
-        })
-    }
-}
-
-impl ToRow<TrialsRow> for Trials {
-    fn to_row(&self) -> TrialsRow {
-        TrialsRow { cell: self.cell.to_row(), count: self.count.to_row(), failures: self.failures.to_row() }
-    }
-}
-
-impl FromRow<TrialsRow> for Trials {
-    fn from_row(row: TrialsRow) -> Result<Self, Malformed> {
-        Ok(Self {
-            cell: FromRow::from_row(row.cell)?,
-            count: FromRow::from_row(row.count)?,
-            failures: FromRow::from_row(row.failures)?,
-        })
-    }
-}
-
-impl ToRow<FailuresRow> for FailedTrials {
-    fn to_row(&self) -> FailuresRow {
-        FailuresRow {
-            count: self.count.to_row(),
-            ordinal: self.ordinal.to_row(),
-            strain: self.strain.to_row(),
-        }
-    }
-}
-
-impl FromRow<FailuresRow> for FailedTrials {
-    fn from_row(row: FailuresRow) -> Result<Self, Malformed> {
-        Ok(Self {
-            count: FromRow::from_row(row.count)?,
-            ordinal: FromRow::from_row(row.ordinal)?,
-            strain: FromRow::from_row(row.strain)?,
-        })
-    }
-}
-
-impl ToRow<TargetRow> for TargetFailure {
-    fn to_row(&self) -> TargetRow {
-        TargetRow { signature: self.signature.to_row(), is_pattern: self.is_pattern.to_row() }
-    }
-}
-
-impl FromRow<TargetRow> for TargetFailure {
-    fn from_row(row: TargetRow) -> Result<Self, Malformed> {
-        Ok(Self {
-            signature: FromRow::from_row(row.signature)?,
-            is_pattern: FromRow::from_row(row.is_pattern)?,
-        })
-    }
-}
+same_fields!(Measuring => MeasuringRow { runs, fresh, control });
+same_fields!(Trials => TrialsRow { cell, count, failures });
+same_fields!(FailedTrials => FailuresRow { count, ordinal, strain });
+same_fields!(TargetFailure => TargetRow { signature, is_pattern });
