@@ -9,7 +9,9 @@ pub struct Description {
     pub actions: Vec<Action>,
     /// From `@key` and `@bug`, in lower case.
     pub keys: BTreeSet<String>,
+    /// In the order in which jtreg searches them, which has the later tags first.
     pub libraries: Vec<String>,
+    pub enable_preview: Option<bool>,
     pub requires: Vec<String>,
     pub modules: Vec<String>,
 }
@@ -79,7 +81,8 @@ impl Description {
                 "run" => description.actions.push(Action::parse(value)),
                 "key" => description.keys.extend(words.map(|key| key.to_lowercase().replace('-', "_"))),
                 "bug" => description.keys.extend(words.map(|bug| format!("bug{}", bug.to_lowercase()))),
-                "library" => description.libraries.extend(words),
+                "library" => drop(description.libraries.splice(..0, words)),
+                "enablePreview" => description.enable_preview = Some(!value.eq_ignore_ascii_case("false")),
                 "modules" => description.modules.extend(words),
                 "requires" => description.requires.push(words.collect::<Vec<_>>().join(" ")),
                 _ if ["compile", "clean", "build", "ignore"]

@@ -25,6 +25,11 @@ fn flag_parts(flag: &str) -> impl Iterator<Item = (&str, Option<&str>)> {
         "CompileCommandFile=",
         "CompilerDirectivesFile=",
         "SharedArchiveFile=",
+        "SharedClassListFile=",
+        "ExtraSharedClassListFile=",
+        "SharedArchiveConfigFile=",
+        "AOTCache=",
+        "AOTConfiguration=",
     ];
     let mut previous = "";
     flag.split_inclusive([':', '=', ',']).map(move |part| {

@@ -2,6 +2,8 @@
 
 use jtfarm_model::ExecutionMode;
 
+use crate::command_line::OutputOption;
+
 #[derive(Clone, Copy, PartialEq)]
 pub enum Value {
     None,
@@ -13,8 +15,9 @@ pub enum Value {
 
 #[derive(Clone, Copy)]
 pub enum Meaning {
-    /// The farm does this its own way.
-    Superseded,
+    Output(OutputOption),
+    Concurrency,
+    Status,
     Unsupported(&'static str),
     Passed,
     /// Passed on with its paths made absolute.
@@ -41,20 +44,35 @@ pub const OPTIONS: &[(&[&str], Value, Meaning)] = {
     use Meaning::*;
     use Value::{None, Optional, Required};
     &[
-        (&["-verbose", "-v", "-retain", "-xml"], Optional, Superseded),
-        (&["-v1", "-va", "-vp", "-vf", "-ve", "-vt", "-noreport", "-nr"], None, Superseded),
-        (&["-workDir", "-w", "-reportDir", "-r", "-concurrency", "-conc", "-report"], Required, Superseded),
+        (&["-verbose", "-v"], Optional, Output(OutputOption::Verbose(Option::None))),
+        (&["-v1"], None, Output(OutputOption::Verbose(Some("summary")))),
+        (&["-va"], None, Output(OutputOption::Verbose(Some("all")))),
+        (&["-vp"], None, Output(OutputOption::Verbose(Some("pass")))),
+        (&["-vf"], None, Output(OutputOption::Verbose(Some("fail")))),
+        (&["-ve"], None, Output(OutputOption::Verbose(Some("error")))),
+        (&["-vt"], None, Output(OutputOption::Verbose(Some("time")))),
+        (&["-retain"], Optional, Output(OutputOption::Retain)),
+        (&["-xml"], Optional, Output(OutputOption::Xml)),
+        (&["-noreport", "-nr"], None, Output(OutputOption::NoReport)),
+        (&["-report"], Required, Output(OutputOption::Report)),
+        (&["-workDir", "-w"], Required, Output(OutputOption::WorkDirectory)),
+        (&["-reportDir", "-r"], Required, Output(OutputOption::ReportDirectory)),
+        (&["-concurrency", "-conc"], Required, Concurrency),
+        (&["-status"], Required, Status),
         (&["-listtests", "-l", "-showGroups", "-check", "-c"], None, Unsupported("use --dry-run")),
+        (&["-reportOnly", "-ro"], Optional, Unsupported("use `jtfarm report`")),
         (
-            &["-reportOnly", "-ro", "-show", "-gui", "-g", "-startHttpd"],
+            &["-show"],
             Optional,
-            Unsupported("use `jtfarm report`"),
+            Unsupported("use `jtfarm artifacts` for a run's output, or `jtfarm repro RUN --print`"),
         ),
+        (&["-gui", "-g", "-startHttpd"], Optional, Unsupported("use `jtfarm dashboard`")),
         (
-            &["-status"],
+            &["-help", "--help", "-h", "-usage", "-version", "-tagspec", "-t", "-relnote", "-n"],
             Optional,
-            Unsupported("there is no work directory with earlier results; name the tests"),
+            Unsupported("ask jtreg itself, or use `jtfarm run --help`"),
         ),
+        (&["-wsl", "-cygwin"], None, Unsupported("it is for Windows, so leave it out")),
         (&["-jdk", "-testjdk"], Required, Jdk),
         (&["-dir"], Required, Base),
         (&["-othervm", "-ovm"], None, Mode(ExecutionMode::OtherVm)),
@@ -98,6 +116,11 @@ pub const OPTIONS: &[(&[&str], Value, Meaning)] = {
                 "-server",
                 "-client",
                 "-hotspot",
+                "-classic",
+                "-green",
+                "-native",
+                "-d32",
+                "-d64",
                 "-esa",
                 "-dsa",
                 "-enablesystemassertions",

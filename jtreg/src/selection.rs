@@ -80,7 +80,7 @@ pub fn select(selectors: &[String], bases: &[PathBuf]) -> Result<Vec<SelectedSui
     let mut suites = BTreeMap::new();
     let (mut seen, mut budget) = (HashSet::new(), FileBudget(MAX_FILE_MENTIONS));
     for selector in selectors.iter().unique() {
-        let group = selector.rsplit_once(':').filter(|(_, groups)| is_group_list(groups));
+        let group = split_group(selector);
         let (file, id) = group.map_or_else(|| split_name(selector), |(root, _)| (root, None));
         let path = locate(file, bases)?;
         if !seen.insert((path.clone(), &selector[file.len()..])) {
@@ -131,8 +131,12 @@ pub fn select(selectors: &[String], bases: &[PathBuf]) -> Result<Vec<SelectedSui
     Ok(suites.into_values().collect())
 }
 
-fn is_group_list(text: &str) -> bool {
-    !text.is_empty() && text.chars().all(|it| it.is_ascii_alphanumeric() || "_,".contains(it))
+/// The suite and the list of groups in `root:group`. A colon in a query, such as `?junit-select:class:J`, starts none.
+pub(crate) fn split_group(selector: &str) -> Option<(&str, &str)> {
+    let (root, groups) = selector.rsplit_once(':')?;
+    let is_list =
+        !groups.is_empty() && groups.chars().all(|it| it.is_ascii_alphanumeric() || "_,".contains(it));
+    (is_list && !root.contains('?')).then_some((root, groups))
 }
 
 fn locate(file: &str, bases: &[PathBuf]) -> Result<PathBuf, SelectionError> {
@@ -221,6 +225,7 @@ impl SelectedSuite {
                 modules: modules.iter().filter_map(|module| module.split('/').next()).unique().join(" "),
                 time_limit: if unlimited { 0 } else { limits.map(limit).fold(0, u32::saturating_add) },
                 default_timeout: settings.default_timeout,
+                max_output_size: settings.max_output_size,
                 exclusive: settings.is_exclusive(file),
                 cleans_shared_classes: description.actions.iter().any(|action| action.kind == "clean")
                     && !(description.libraries.is_empty()

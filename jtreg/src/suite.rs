@@ -4,6 +4,8 @@ use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
+use jtfarm_model::ExecutionMode;
+
 use crate::{Unreadable, read_text};
 
 pub type Properties = HashMap<String, String>;
@@ -27,6 +29,7 @@ pub struct DirectorySettings {
     pub modules: Vec<String>,
     pub keys: BTreeSet<String>,
     pub default_timeout: Option<u32>,
+    pub max_output_size: Option<u32>,
 }
 
 impl DirectorySettings {
@@ -71,6 +74,15 @@ impl SuiteFiles {
         names.find(|name| name != "jtreg").unwrap_or_default().into_owned()
     }
 
+    /// The mode that jtreg takes for this suite unless it is told another.
+    pub fn default_mode(&self) -> Option<ExecutionMode> {
+        match words(&self.properties, "defaultExecMode").next()?.to_lowercase().as_str() {
+            "agentvm" => Some(ExecutionMode::AgentVm),
+            "othervm" => Some(ExecutionMode::OtherVm),
+            _ => None,
+        }
+    }
+
     /// The sources of the probe that gives `@requires` its properties.
     pub fn probe_sources(&self) -> impl Iterator<Item = PathBuf> {
         let names =
@@ -104,7 +116,7 @@ impl SuiteFiles {
     ) -> Rc<DirectorySettings> {
         let resolve = |path: &str| match path.strip_prefix('/') {
             Some(from_root) => self.root.join(from_root).canonicalize().ok(),
-            None => directory.join(path).canonicalize().ok(),
+            None => [directory, &self.root].iter().find_map(|base| base.join(path).canonicalize().ok()),
         };
         let paths = |name| words(properties, name).filter_map(resolve);
         let mut settings = inherited.clone();
@@ -112,14 +124,18 @@ impl SuiteFiles {
         settings.framework_directories.extend(paths("TestNG.dirs").map(|path| (path, "testng")));
         settings.framework_directories.extend(paths("JUnit.dirs").map(|path| (path, "junit")));
         settings.library_roots.extend(paths("external.lib.roots"));
-        let library = |path: &str| {
-            if path.starts_with('/') { path.to_owned() } else { directory.join(path).display().to_string() }
+        let library = |path: &str| match path.starts_with('/') {
+            true => Some(path.to_owned()),
+            false => resolve(path).map(|path| path.display().to_string()),
         };
-        settings.libraries.extend(words(properties, "lib.dirs").map(library));
+        settings.libraries.extend(words(properties, "lib.dirs").filter_map(library));
         settings.modules.extend(words(properties, "modules").map(str::to_owned));
         settings.keys.extend(words(properties, "keys").map(|key| key.to_lowercase().replace('-', "_")));
         let timeout = words(properties, "timeout.default.seconds").find_map(|seconds| seconds.parse().ok());
         settings.default_timeout = timeout.or(inherited.default_timeout);
+        if let Some(size) = words(properties, "maxOutputSize").next() {
+            settings.max_output_size = size.parse().ok().filter(|&size| size > 0);
+        }
         Rc::new(settings)
     }
 }

@@ -240,12 +240,25 @@ impl Report {
         })
     }
 
+    /// The cells that failed and then passed on a retry. Their failures are counted, but do not fail the campaign.
+    pub fn passed_on_retry(&self) -> impl Iterator<Item = &CellReport> {
+        let cells = self.campaign.settings.stop.retries.iter().flat_map(|_| &self.cells);
+        cells.filter(|cell| cell.tally.failures() > 0 && cell.tally.passed > 0)
+    }
+
     fn conclusion_of_runs(&self) -> Conclusion {
         let tally = self.campaign.progress.tally;
         let tolerates_known = self.campaign.settings.tolerates_known;
-        let is_against =
-            |group: &SignatureReport| group.has_test_failures() && !(tolerates_known && group.bug.is_some());
-        if tally.failures() > 0 && !tolerates_known || self.signatures.iter().any(is_against) {
+        let excused: BTreeMap<CellId, u64> =
+            self.passed_on_retry().map(|cell| (cell.cell, cell.tally.failures())).collect();
+        let is_against = |group: &SignatureReport| {
+            let is_excused =
+                !excused.is_empty() && group.occurrences.iter().all(|it| excused.contains_key(&it.cell));
+            group.has_test_failures() && !is_excused && !(tolerates_known && group.bug.is_some())
+        };
+        if tally.failures() > excused.values().sum() && !tolerates_known
+            || self.signatures.iter().any(is_against)
+        {
             Conclusion::Failures
         } else if tally.trials() > 0
             && self.campaign.state == CampaignState::Finished

@@ -162,6 +162,10 @@ pub fn ordinal_limit(state: &CellState, stop: &StopRule) -> u32 {
     {
         return 0;
     }
-    let uncounted = state.used() - state.counted().runs();
-    stop.runs_per_cell().unwrap_or(MAX_RUNS).saturating_add(u32::try_from(uncounted).unwrap_or(u32::MAX))
+    let counted = state.counted();
+    let uncounted = state.used() - counted.runs();
+    // Each failure earns one retry, so the first run that does not fail is the last.
+    let retries = counted.failures().min(stop.retries.unwrap_or(0).into());
+    let added = u32::try_from(uncounted + retries).unwrap_or(u32::MAX);
+    stop.runs_per_cell().unwrap_or(MAX_RUNS).saturating_add(added)
 }

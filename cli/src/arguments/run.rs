@@ -27,7 +27,7 @@ pub struct StopArguments {
 impl StopArguments {
     pub fn rule(&self) -> StopRule {
         let Self { runs, duration, max_failures, budget } = *self;
-        StopRule { runs, duration, max_failures, budget, until_below: None }
+        StopRule { runs, duration, max_failures, budget, ..StopRule::default() }
     }
 }
 
@@ -71,6 +71,10 @@ pub struct RunArguments {
     /// Run each cell until its failure rate is shown to be under or over this, such as 1%
     #[arg(long, value_name = "RATE", value_parser = parse_share)]
     pub until_below: Option<f64>,
+    /// Run a cell that fails again, up to this many times. If it then passes, its failures are reported but do
+    /// not set the exit status
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=i64::from(MAX_RUNS)))]
+    pub retries: Option<u32>,
     /// Aim at the failures whose signature matches this regular expression
     #[arg(long = "match", value_name = "PATTERN")]
     pub aim: Option<String>,

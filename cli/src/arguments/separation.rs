@@ -6,6 +6,8 @@ use clap::CommandFactory;
 
 use super::{Arguments, RUNNING};
 
+const REPRO: &str = "repro";
+
 /// `--` is optional, so jtreg's words are moved behind one. `-nr` would otherwise read as `-n r`.
 pub fn separate_jtreg_words(words: Vec<OsString>) -> Vec<OsString> {
     let mut command = Arguments::command();
@@ -32,8 +34,14 @@ pub fn separate_jtreg_words(words: Vec<OsString>) -> Vec<OsString> {
         match ours(&word.to_string_lossy(), run) {
             Some(values) => kept.extend([word].into_iter().chain(words.by_ref().take(values))),
             None if run.is_some() && word == "--" => theirs.extend(words.by_ref()),
+            // Of `repro`'s other words, only JVM flags are not its own.
+            None if run.is_some_and(|run| run.get_name() == REPRO)
+                && !word.to_string_lossy().starts_with('-') =>
+            {
+                kept.push(word)
+            }
             None if run.is_some() => theirs.push(word),
-            None if RUNNING.iter().any(|name| word == *name) => {
+            None if word == REPRO || RUNNING.iter().any(|name| word == *name) => {
                 (run, kept) = (command.find_subcommand(&word), [kept, vec![word]].concat())
             }
             None => kept.extend([word].into_iter().chain(words.by_ref())),
@@ -58,5 +66,11 @@ mod tests {
         assert_eq!(run.jtreg_arguments, ["-nr", "-jdk", "/j", "A.java", "--name", "x"]);
         assert_eq!((run.stop.runs, run.slots, parsed.common.json), (Some(5), Some(2), true));
         assert_eq!(run.matrix.flags, ["-Xint", ""]);
+    }
+
+    #[test]
+    fn flags_may_stand_anywhere_after_repro() {
+        let words = "jtfarm repro -Xint RUN -Xlog:gc -n 5".split(' ').map(OsString::from).collect();
+        assert_eq!(separate_jtreg_words(words).join(" ".as_ref()), "jtfarm repro RUN -n 5 -- -Xint -Xlog:gc");
     }
 }

@@ -35,6 +35,7 @@ pub struct CampaignFile {
     pub duration: Option<Duration>,
     pub max_failures: Option<u32>,
     pub budget: Option<u64>,
+    pub retries: Option<u32>,
     #[serde(deserialize_with = "share")]
     pub until_below: Option<f64>,
     #[serde(rename = "match")]

@@ -116,6 +116,7 @@ impl Matrix {
                     options,
                     omitted,
                     filtered,
+                    flag_effects: Vec::new(),
                 });
             }
         }
@@ -173,11 +174,8 @@ impl Matrix {
         preset: Option<&MakeTest>,
     ) -> Result<JtregOptions> {
         let mut options = self.command_line.options.clone();
-        options.mode = self.command_line.mode.unwrap_or(if preset.is_some() {
-            ExecutionMode::AgentVm
-        } else {
-            ExecutionMode::OtherVm
-        });
+        let mode = self.command_line.mode.or(preset.map(|_| ExecutionMode::AgentVm));
+        options.mode = mode.or(suite.files.default_mode()).unwrap_or_default();
         options.vary(&combination.variation);
         options.timeout_factor = candidate.timeout_factor.or(options.timeout_factor);
         let native = candidate.test_image.as_deref().and_then(|image| native_path(image, &suite.files));

@@ -14,7 +14,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use jtfarm_jtreg::command_line::CommandLine;
+use jtfarm_jtreg::command_line::{CommandLine, Output};
 use jtfarm_jtreg::install::default_jdk;
 use jtfarm_model::{ARM, ExecutionMode, MAX_SLOTS, Settings, StopRule, Submission};
 
@@ -23,7 +23,7 @@ use self::builds::{named, resolve};
 use self::file::{BuildEntry, CampaignFile};
 use self::matrix::Matrix;
 pub use self::matrix::{suite_stamp, variables};
-use crate::arguments::{FailOn, RunArguments, run_options};
+use crate::arguments::{Common, FailOn, RunArguments, run_options};
 
 /// Unless it is limited otherwise, `--until-below` gives a cell the runs in which the bound makes this many failures.
 const FAILURES_AT_BOUND: f64 = 100.0;
@@ -35,6 +35,9 @@ pub struct Planned {
     pub submission: Submission,
     /// What a remote farm needs besides the builds and suites.
     pub extra_files: Vec<PathBuf>,
+    /// What jtreg's options ask to be printed and left on disk.
+    #[allow(dead_code)]
+    pub output: Output,
     pub dry_run: bool,
     pub detach: bool,
 }
@@ -52,18 +55,24 @@ fn here() -> Result<PathBuf> {
     std::env::current_dir().context("cannot find the current directory")
 }
 
-pub fn plan(arguments: &RunArguments, is_remote: bool) -> Result<Planned> {
-    plan_arm(arguments, is_remote, &Arm::default())
+pub fn plan(arguments: &RunArguments, common: &Common) -> Result<Planned> {
+    plan_arm(arguments, common, &Arm::default())
 }
 
-fn plan_arm(arguments: &RunArguments, is_remote: bool, arm: &Arm) -> Result<Planned> {
-    let here = here()?;
+/// The cells that a question starts from.
+fn plan_question(arguments: &RunArguments, common: &Common) -> Result<Planned> {
+    plan_arm(arguments, common, &Arm::default())
+}
+
+fn plan_arm(arguments: &RunArguments, common: &Common, arm: &Arm) -> Result<Planned> {
+    let (here, is_remote) = (here()?, common.remote().is_some());
     let file = match &arguments.file {
         Some(path) => CampaignFile::read(path)?,
         None => CampaignFile::default(),
     };
-    let mut settings = settings(arguments, &file, is_remote)?;
     let mut command_line = command_line(arguments, &file, &here)?;
+    let mut settings = settings(arguments, &file, is_remote)?;
+    settings.slots = arguments.slots.or(command_line.concurrency).or(file.slots);
     if let Some(list) = &arguments.recheck {
         recheck::apply(&resolve(&here, list), &mut command_line, &mut settings)?;
     }
@@ -82,7 +91,11 @@ fn plan_arm(arguments: &RunArguments, is_remote: bool, arm: &Arm) -> Result<Plan
 
     let matrix = &arguments.matrix;
     let platforms = if matrix.platform.is_empty() { &file.platforms } else { &matrix.platform };
-    let jtreg = matrix.jtreg.clone().or(file.jtreg.as_ref().map(|path| resolve(&file.directory, path)));
+    let jtreg = matrix
+        .jtreg
+        .clone()
+        .or(command_line.program.clone().and_then(|program| program.jtreg))
+        .or(file.jtreg.as_ref().map(|path| resolve(&file.directory, path)));
     let entries = match arm.build.map(named) {
         Some((name, path)) if resolve(&here, path).join("spec.gmk").exists() => {
             vec![(BuildEntry { name, dir: Some(path.into()), ..BuildEntry::default() }, here.clone())]
@@ -135,6 +148,7 @@ fn plan_arm(arguments: &RunArguments, is_remote: bool, arm: &Arm) -> Result<Plan
     Ok(Planned {
         submission: Submission { settings, plan },
         extra_files: sent.collect(),
+        output: matrix.command_line.output,
         dry_run: arguments.dry_run,
         detach: arguments.detach,
     })
@@ -153,6 +167,7 @@ fn settings(arguments: &RunArguments, file: &CampaignFile, is_remote: bool) -> R
             max_failures: stop.max_failures.or(file.max_failures),
             budget: stop.budget.or(file.budget),
             until_below: arguments.until_below.or(file.until_below),
+            retries: arguments.retries.or(file.retries),
         },
         aim: arguments.aim.clone().or(file.aim.clone()),
         tolerates_known: arguments.fail_on.or(file.fail_on) == Some(FailOn::New),

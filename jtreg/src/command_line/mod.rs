@@ -1,10 +1,17 @@
 //! A jtreg command line as people type it.
 
+mod output;
+mod program;
+
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use itertools::Itertools;
-use jtfarm_model::{ExecutionMode, JtregOption, JtregOptions, OptionName, TIMEOUT_FACTORS};
+use jtfarm_model::{ExecutionMode, JtregOption, JtregOptions, MAX_SLOTS, OptionName, TIMEOUT_FACTORS};
 
+pub(crate) use self::output::OutputOption;
+pub use self::output::{Detail, Output, ReportMode, Retain, Verbose};
+pub use self::program::Program;
 use crate::keywords::{self, MAX_TOKENS};
 use crate::named_files::absolute_flag;
 use crate::options::{Meaning, OPTIONS, Value};
@@ -16,13 +23,41 @@ const MAX_ARGUMENT_FILE_BYTES: usize = 16 << 20;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct CommandLine {
+    /// Only a pasted line has one.
+    pub program: Option<Program>,
     pub jdk: Option<PathBuf>,
     /// `-dir`: where relative test names start.
     pub base: Option<PathBuf>,
     /// `None` unless it was chosen, so that a preset may choose.
     pub mode: Option<ExecutionMode>,
     pub options: JtregOptions,
+    pub output: Output,
+    /// `-concurrency`.
+    pub concurrency: Option<u32>,
+    /// `-status`: only tests that had one of these the last time. Empty for all tests.
+    pub statuses: BTreeSet<LastStatus>,
     pub tests: Vec<String>,
+}
+
+/// What jtreg made of a test the last time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum LastStatus {
+    NotRun,
+    Pass,
+    Error,
+    Fail,
+}
+
+impl LastStatus {
+    fn parse(word: &str) -> Option<Self> {
+        match word.to_lowercase().as_str() {
+            "notrun" => Some(Self::NotRun),
+            "pass" => Some(Self::Pass),
+            "error" => Some(Self::Error),
+            "fail" => Some(Self::Fail),
+            _ => None,
+        }
+    }
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -51,6 +86,10 @@ pub enum CommandLineError {
     ArgumentFilesTooLarge(PathBuf),
     #[error("an argument file names `{0}`, but cannot include another; name both on the command line")]
     NestedArgumentFile(String),
+    #[error("there is no {}; leave out the words that start jtreg, and jtfarm finds it by itself", .0.display())]
+    MissingProgram(PathBuf),
+    #[error("jtfarm runs jtreg tests, and `{0}` is not jtreg.jar")]
+    OtherProgram(String),
     #[error(transparent)]
     Unreadable(#[from] Unreadable),
 }
@@ -63,7 +102,13 @@ impl CommandLine {
         other_options: &[String],
     ) -> Result<Self, CommandLineError> {
         let mut parsed = Self::default();
-        let mut words = expand_argument_files(words, directory)?.into_iter();
+        let words = expand_argument_files(words, directory)?;
+        let mut words = words.as_slice();
+        if let Some((program, rest)) = Program::split_off(words, directory)? {
+            parsed.options.launcher_options.clone_from(&program.launcher_options);
+            (parsed.program, words) = (Some(program), rest);
+        }
+        let mut words = words.iter().cloned();
         while let Some(word) = words.next() {
             if word.starts_with('@') {
                 return Err(CommandLineError::NestedArgumentFile(word));
@@ -115,10 +160,14 @@ impl CommandLine {
         options.other.extend(later.options.other);
         options.timeout_factor = later.options.timeout_factor.or(options.timeout_factor);
         Self {
+            program: later.program.or(self.program),
             jdk: later.jdk.or(self.jdk),
             base: later.base.or(self.base),
             mode: later.mode.or(self.mode),
             options: self.options,
+            output: self.output.followed_by(later.output),
+            concurrency: later.concurrency.or(self.concurrency),
+            statuses: if later.statuses.is_empty() { self.statuses } else { later.statuses },
             tests: if later.tests.is_empty() { self.tests } else { later.tests },
         }
     }
@@ -139,7 +188,18 @@ impl CommandLine {
         };
         let options = &mut self.options;
         match meaning {
-            Meaning::Superseded => {}
+            Meaning::Output(option) => self.output.set(option, value, directory).map_err(bad_value)?,
+            // jtreg's `auto` is one for each processor, which is the default here.
+            Meaning::Concurrency if value == "auto" => self.concurrency = None,
+            Meaning::Concurrency => {
+                let number = value.parse().ok().filter(|number| (1..=MAX_SLOTS).contains(number));
+                self.concurrency = Some(number.ok_or_else(|| bad_value("`auto` or a number of slots"))?);
+            }
+            Meaning::Status => {
+                let words = value.split(',').filter(|word| !word.is_empty());
+                let statuses: Option<_> = words.map(LastStatus::parse).collect();
+                self.statuses = statuses.ok_or_else(|| bad_value("some of pass, fail, error and notRun"))?;
+            }
             Meaning::Unsupported(mend) => {
                 return Err(CommandLineError::Unsupported { option: word.to_owned(), mend });
             }
@@ -240,6 +300,64 @@ mod tests {
     }
 
     #[test]
+    fn options_about_output_are_kept() {
+        let parse = |line| parse_in(Path::new("/here"), line).unwrap();
+        let parsed =
+            parse("-w work -r:/report -xml:verify -retain:fail,*.dmp -nr -conc:3 -status:FAIL,notRun");
+        let expected = Output {
+            work_directory: Some("/here/work".into()),
+            report_directory: Some("/report".into()),
+            report: Some(ReportMode::None),
+            xml: true,
+            retain: Some(Retain { failed: true, patterns: vec!["*.dmp".into()], ..Retain::default() }),
+            verbose: None,
+        };
+        assert_eq!((parsed.output, parsed.concurrency), (expected, Some(3)));
+        assert_eq!(parsed.statuses, [LastStatus::Fail, LastStatus::NotRun].into());
+        for (line, details) in [
+            ("-va", [Detail::Full; 3]),
+            ("-v", [Detail::Default; 3]),
+            ("-vt", [Detail::Summary; 3]),
+            ("-vf", [Detail::Brief, Detail::Full, Detail::Brief]),
+            ("-verbose:fail,error,summary", [Detail::Summary, Detail::Full, Detail::Full]),
+            ("-v:nopass,error", [Detail::None, Detail::Brief, Detail::Full]),
+        ] {
+            let Verbose { passed, failed, errors, .. } = parse(line).output.verbose.unwrap();
+            assert_eq!([passed, failed, errors], details, "{line}");
+        }
+    }
+
+    #[test]
+    fn a_pasted_line_may_start_with_its_program() {
+        let directory = tempfile::tempdir().unwrap();
+        let root = directory.path();
+        for file in ["jt/bin/jtreg", "jt/lib/jtreg.jar", "jdk/bin/java", "hotspot/jtreg/TEST.ROOT"] {
+            std::fs::create_dir_all(root.join(file).parent().unwrap()).unwrap();
+            std::fs::write(root.join(file), "").unwrap();
+        }
+        let program = |line| {
+            let parsed = parse_in(root, line).unwrap();
+            assert_eq!(parsed.tests, ["A.java"]);
+            (parsed.program.unwrap(), parsed.options.launcher_options)
+        };
+        assert_eq!(program("jtreg -nr A.java").0, Program::default());
+        assert_eq!(program("java -jar jtreg.jar A.java").0, Program::default());
+        assert_eq!(program("jt/bin/jtreg A.java").0.jtreg, Some(root.join("jt/bin/jtreg")));
+        let (found, options) =
+            program("jdk/bin/java -Xmx1g -Dprogram=jtreg -jar jt/lib/jtreg.jar -J-Da=b A.java");
+        assert_eq!(found.jtreg, Some(root.join("jt/lib/jtreg.jar")));
+        assert_eq!(found.java, Some(root.join("jdk/bin/java")));
+        assert_eq!(options, ["-Xmx1g", "-Da=b"]);
+        for (directory, tests) in
+            [("", "hotspot/jtreg"), ("", "test/jtreg"), ("hotspot", "jtreg"), ("", "java")]
+        {
+            assert_eq!(parse_in(&root.join(directory), tests).unwrap().tests, [tests]);
+        }
+        assert!(parse_in(root, "/no/bin/jtreg A.java").unwrap_err().starts_with("there is no /no/bin/jtreg"));
+        assert!(parse_in(root, "java -jar other.jar").unwrap_err().ends_with("is not jtreg.jar"));
+    }
+
+    #[test]
     fn files_are_found_from_the_clients_directory() {
         let directory = tempfile::tempdir().unwrap();
         let root = directory.path().canonicalize().unwrap();
@@ -266,6 +384,8 @@ mod tests {
         let error = |line| parse_in(Path::new("/"), line).unwrap_err();
         assert!(error("-timeoutFacter:4").ends_with("did you mean `-timeoutFactor`?"));
         assert!(error("--rums 4").ends_with("did you mean `--runs`?"));
+        assert!(error("-verbose:gc").ends_with("-vmoption:-verbose:gc"));
+        assert!(error("-status:failed").ends_with("pass, fail, error and notRun"));
         assert_eq!(error("-timeout:soon"), "`-timeout:soon` needs a number from 0.1 to 100");
         assert_eq!(error("-exclude:/no/such"), "`-exclude` names /no/such, which does not exist");
     }
