@@ -60,6 +60,9 @@ pub struct StopRule {
     pub budget: Option<u64>,
     /// A cell ends once its failure rate is shown to be under or over this.
     pub until_below: Option<f64>,
+    /// A cell runs once, and then up to this many times more for as long as it fails.
+    #[serde(default)]
+    pub retries: Option<u32>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -68,6 +71,10 @@ pub enum InvalidStopRule {
     Limit,
     #[error("a bound on the failure rate must be from 0.00001% to 99%")]
     Bound,
+    #[error(
+        "retries follow a cell's one run, so they cannot go with a number of runs or failures, or a bound"
+    )]
+    Retries,
 }
 
 impl StopRule {
@@ -79,14 +86,18 @@ impl StopRule {
             Err(InvalidStopRule::Limit)
         } else if self.until_below.is_some_and(|bound| !(1e-7..=0.99).contains(&bound)) {
             Err(InvalidStopRule::Bound)
+        } else if self.retries.is_some()
+            && (self.runs.is_some() || self.max_failures.is_some() || self.until_below.is_some())
+        {
+            Err(InvalidStopRule::Retries)
         } else {
             Ok(())
         }
     }
 
-    /// The most runs that a cell gets, if a number says so.
+    /// The most runs that a cell gets, if a number says so. Retries come on top.
     pub fn runs_per_cell(&self) -> Option<u32> {
-        self.runs.or(self.is_fixed_count().then_some(1))
+        self.runs.or((self.is_fixed_count() || self.retries.is_some()).then_some(1))
     }
 
     /// Whether the number of runs is settled before any outcome is known.
@@ -173,9 +184,9 @@ impl Campaign {
 
     /// Whether it has run its course, and no cell got more or fewer runs than another for its outcomes.
     pub fn has_blind_counts(&self) -> bool {
-        let StopRule { max_failures, until_below, .. } = self.settings.stop;
+        let StopRule { max_failures, until_below, retries, .. } = self.settings.stop;
         matches!(self.state, CampaignState::Finished | CampaignState::Incomplete)
-            && (max_failures, until_below) == (None, None)
+            && (max_failures, until_below, retries) == (None, None, None)
             && !self.extended
             && self.answer.is_none()
     }

@@ -91,6 +91,8 @@ pub struct Test {
     pub time_limit: u32,
     /// The suite's own limit for an action without `/timeout`, if it sets one.
     pub default_timeout: Option<u32>,
+    /// The characters that are kept of each of its streams, if the suite says so.
+    pub max_output_size: Option<u32>,
     /// It must not run beside another such test on one machine.
     pub exclusive: bool,
     /// It may delete classes that other tests in the same work directory use.
@@ -111,6 +113,9 @@ pub struct Setup {
     pub omitted: Vec<u32>,
     /// Cells that are known beforehand not to run.
     pub filtered: Vec<Filtered>,
+    /// What follows from the flags that a search may add.
+    #[serde(default)]
+    pub flag_effects: Vec<FlagEffect>,
 }
 
 impl Setup {
@@ -118,12 +123,33 @@ impl Setup {
     pub fn is_added(&self) -> bool {
         self.axes.contains_key(TRIED)
     }
+
+    pub fn filters(&self, test: u32) -> bool {
+        self.filtered.iter().any(|group| group.tests.contains(&test))
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Filtered {
     pub reason: NotRun,
     pub tests: Vec<u32>,
+}
+
+/// What `make test` changes when the JVM has all of `flags` and none of `unless`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct FlagEffect {
+    pub flags: Vec<String>,
+    pub unless: Vec<String>,
+    pub timeout_factor: Option<f32>,
+    /// The tests in the problem list for these flags.
+    pub filtered: Vec<Filtered>,
+}
+
+impl FlagEffect {
+    pub fn applies_to(&self, options: &JtregOptions) -> bool {
+        let has = |flag: &String| options.flags().any(|given| given == flag);
+        self.flags.iter().all(has) && !self.unless.iter().any(has)
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -298,8 +324,21 @@ impl Plan {
         let is_repeat = |flag: &String| {
             flag.starts_with("-X") && !flag.starts_with("-XX:") && setup.options.flags().any(|it| it == flag)
         };
-        let flags = variation.flags.iter().filter(|flag| !is_repeat(flag)).cloned().collect();
+        let flags: Vec<String> = variation.flags.iter().filter(|flag| !is_repeat(flag)).cloned().collect();
+        // It fails on two heap limits as well, and the JVM would take only the later one.
+        if flags.iter().any(|flag| flag.starts_with("-Xmx")) {
+            setup.options.vm_options.retain(|flag| !flag.starts_with("-Xmx"));
+            setup.options.java_options.retain(|flag| !flag.starts_with("-Xmx"));
+        }
         setup.options.vary(&Variation { flags, conditions: variation.conditions });
+        for effect in std::mem::take(&mut setup.flag_effects) {
+            if effect.applies_to(&setup.options) {
+                setup.options.timeout_factor = effect.timeout_factor.or(setup.options.timeout_factor);
+                setup.filtered.extend(effect.filtered);
+            } else {
+                setup.flag_effects.push(effect);
+            }
+        }
         setup.options.seeds_stress |=
             is_hunt && setup.options.draws_stress_seed() && !self.setup(base).options.draws_stress_seed();
         setup.axes.insert(TRIED.to_owned(), variation.to_string());
@@ -336,7 +375,8 @@ impl Plan {
             {
                 return Err(InvalidPlan::BadIndex(index));
             }
-            if setup.options.timeout_factor.is_some_and(|factor| !TIMEOUT_FACTORS.contains(&factor)) {
+            let later_factors = setup.flag_effects.iter().filter_map(|effect| effect.timeout_factor);
+            if later_factors.chain(setup.options.timeout_factor).any(|it| !TIMEOUT_FACTORS.contains(&it)) {
                 return Err(InvalidPlan::BadTimeoutFactor);
             }
             setup.options.conditions.validate()?;
@@ -372,6 +412,25 @@ mod tests {
         let cells: Vec<_> = plan.cells().map(|cell| (cell.id.0, cell.setup, cell.test)).collect();
         assert_eq!(cells, [(0, 0, 1), (1, 1, 0), (2, 1, 1), (3, 1, 2)]);
         assert!((0..5).filter_map(|id| plan.cell(CellId(id))).eq(plan.cells()));
+    }
+
+    #[test]
+    fn an_added_flag_brings_its_timeout_factor_and_problem_list() {
+        let listed = Filtered { reason: NotRun::new(crate::NotRunKind::ProblemList, ""), tests: vec![1] };
+        let flags = vec!["-Xcomp".to_owned()];
+        let effect =
+            FlagEffect { flags, unless: Vec::new(), timeout_factor: Some(10.0), filtered: vec![listed] };
+        let options = JtregOptions { vm_options: vec!["-Xmx768m".to_owned()], ..JtregOptions::default() };
+        let mut plan = plan(2, vec![Setup { options, flag_effects: vec![effect], ..Setup::default() }]);
+        let mut vary = |test, flag: &str| {
+            let variation = Variation { flags: vec![flag.to_owned()], ..Variation::default() };
+            let index = plan.add_variation(Cell { id: CellId(test), setup: 0, test }, &variation);
+            let setup = &plan.setups[index as usize];
+            (setup.options.timeout_factor, setup.filters(test), setup.options.flags().count())
+        };
+        assert_eq!(vary(0, "-Xcomp"), (Some(10.0), false, 2));
+        assert_eq!(vary(1, "-Xcomp"), (Some(10.0), true, 2));
+        assert_eq!(vary(1, "-Xmx2g"), (None, false, 1));
     }
 
     #[test]

@@ -59,9 +59,9 @@ impl Scheduler {
         let Submission { settings, plan } = submission;
         plan.validate()?;
         settings.stop.validate()?;
-        let StopRule { max_failures, until_below, .. } = settings.stop;
+        let StopRule { max_failures, until_below, retries, .. } = settings.stop;
         if plan.question.is_some()
-            && (!settings.stop.has_budget() || max_failures.is_some() || until_below.is_some())
+            && (!settings.stop.has_budget() || max_failures.or(retries).is_some() || until_below.is_some())
         {
             return Err(Refusal::NoBudget);
         }
@@ -167,6 +167,7 @@ fn extend(live: &mut LiveCampaign, mut more: StopRule) {
                     .saturating_add(runs)
             }),
             until_below: old.until_below,
+            retries: old.retries.filter(|_| !finished && more.runs.is_none() && more.max_failures.is_none()),
         };
         // The limits that ended it would end it again at once; one that has not been met still holds.
         let kept = if finished { StopRule::default() } else { old };

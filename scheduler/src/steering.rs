@@ -106,7 +106,8 @@ impl Cells for LiveCampaign {
         let base = self.cell(base);
         let setup = self.plan.add_variation(base, variation);
         let id = CellId(self.campaign.progress.cells);
-        self.add_cell(Cell { id, setup, test: base.test }, self.is_filtered(base.id));
+        let is_filtered = self.plan.setups[setup as usize].filters(base.test);
+        self.add_cell(Cell { id, setup, test: base.test }, is_filtered);
         id
     }
 

@@ -27,18 +27,20 @@ use crate::{Exit, view};
 
 pub async fn execute(Arguments { command, common }: Arguments) -> Result<Exit> {
     let farm = || Farm::open(&common);
-    let (json, remote) = (common.json, common.remote().is_some());
+    let json = common.json;
     match command {
-        Command::Run(arguments) => return run::run(plan::plan(&arguments, remote)?, &common).await,
+        Command::Run(arguments) => return run::run(plan::plan(&arguments, &common)?, &common).await,
         Command::Hunt(arguments) if arguments.print_candidates => view::print(plan::candidates::DEFAULTS)?,
-        Command::Hunt(arguments) => return run::run(questions::hunt(&arguments, remote)?, &common).await,
+        Command::Hunt(arguments) => return run::run(questions::hunt(&arguments, &common)?, &common).await,
         Command::Minimize(arguments) => {
-            return run::run(questions::minimize(*arguments, remote)?, &common).await;
+            return run::run(questions::minimize(*arguments, &common)?, &common).await;
         }
         Command::Compare(arguments) => {
-            return run::run(questions::compare(&arguments, remote)?, &common).await;
+            return run::run(questions::compare(&arguments, &common)?, &common).await;
         }
-        Command::Bisect(arguments) => return run::run(questions::bisect(&arguments, remote)?, &common).await,
+        Command::Bisect(arguments) => {
+            return run::run(questions::bisect(&arguments, &common)?, &common).await;
+        }
         Command::Extend(arguments) => return run::extend(&farm().await?, arguments, json).await,
         Command::Watch { campaign, gate } => {
             return follow::watch(&farm().await?, &campaign.campaign, &gate, json).await;

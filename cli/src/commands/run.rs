@@ -18,7 +18,7 @@ use crate::signals::Interrupts;
 use crate::{Exit, view};
 
 pub async fn run(planned: Planned, common: &Common) -> Result<Exit> {
-    let Planned { submission, extra_files, dry_run, detach } = planned;
+    let Planned { submission, extra_files, dry_run, detach, .. } = planned;
     jtfarm_report::cost::cost(&submission).inspect(|cost| view::note(cost));
     if dry_run {
         view::cells::print(&submission, common.json)?;

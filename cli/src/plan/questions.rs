@@ -9,8 +9,8 @@ use jtfarm_model::{Bisect, Compare, Hunt, Plan, Question, Variation};
 
 use super::axes::flag_words;
 use super::file::split;
-use super::{Arm, Planned, candidates, here, plan_arm};
-use crate::arguments::{BisectArguments, CompareArguments, HuntArguments, RunArguments};
+use super::{Arm, Planned, candidates, here, plan_arm, plan_question};
+use crate::arguments::{BisectArguments, Common, CompareArguments, HuntArguments, RunArguments};
 
 /// The runs that a question gets if the user sets no limit.
 fn default_budget(question: &Question, cells: u64) -> u64 {
@@ -37,12 +37,12 @@ fn ask(mut planned: Planned, question: Question) -> Result<Planned> {
     Ok(planned)
 }
 
-pub fn hunt(arguments: &HuntArguments, is_remote: bool) -> Result<Planned> {
+pub fn hunt(arguments: &HuntArguments, common: &Common) -> Result<Planned> {
     let hunt = Hunt { candidates: candidates::candidates(arguments, &here()?)? };
-    ask(super::plan(&arguments.campaign, is_remote)?, Question::Hunt(hunt))
+    ask(plan_question(&arguments.campaign, common)?, Question::Hunt(hunt))
 }
 
-pub fn minimize(mut arguments: RunArguments, is_remote: bool) -> Result<Planned> {
+pub fn minimize(mut arguments: RunArguments, common: &Common) -> Result<Planned> {
     let (flags, conditions) = (&mut arguments.matrix.flags, &mut arguments.matrix.condition);
     ensure!(
         flags.len().max(conditions.len()) <= 1,
@@ -53,19 +53,19 @@ pub fn minimize(mut arguments: RunArguments, is_remote: bool) -> Result<Planned>
         Variation { flags, ..Variation::default() },
         Variation::of_conditions(&conditions.pop().unwrap_or_default())?,
     ];
-    ask(super::plan(&arguments, is_remote)?, Question::Minimize(parts.iter().collect()))
+    ask(plan_question(&arguments, common)?, Question::Minimize(parts.iter().collect()))
 }
 
-pub fn bisect(arguments: &BisectArguments, is_remote: bool) -> Result<Planned> {
+pub fn bisect(arguments: &BisectArguments, common: &Common) -> Result<Planned> {
     let matrix = &arguments.campaign.matrix;
     ensure!(
         matrix.jdk.is_empty() || matrix.build.is_empty(),
         "give all builds with --jdk or all with --build, so that their order is clear"
     );
-    ask(super::plan(&arguments.campaign, is_remote)?, Question::Bisect(Bisect { rate: arguments.rate }))
+    ask(plan_question(&arguments.campaign, common)?, Question::Bisect(Bisect { rate: arguments.rate }))
 }
 
-pub fn compare(arguments: &CompareArguments, is_remote: bool) -> Result<Planned> {
+pub fn compare(arguments: &CompareArguments, common: &Common) -> Result<Planned> {
     let CompareArguments { a, b, a_flags, b_flags, a_tests, b_tests, margin, tolerance, campaign } =
         arguments;
     let arms =
@@ -79,8 +79,8 @@ pub fn compare(arguments: &CompareArguments, is_remote: bool) -> Result<Planned>
         [a, b, a_flags, b_flags].iter().any(|it| it.is_some()) || a_tests.is_some() || b_tests.is_some(),
         "say how the arms differ, with --a and --b, --a-flags and --b-flags, or --a-tests and --b-tests"
     );
-    let mut planned = plan_arm(campaign, is_remote, &arms[0]).context("in A")?;
-    let b = plan_arm(campaign, is_remote, &arms[1]).context("in B")?;
+    let mut planned = plan_arm(campaign, common, &arms[0]).context("in A")?;
+    let b = plan_arm(campaign, common, &arms[1]).context("in B")?;
     join(&mut planned.submission.plan, b.submission.plan)?;
     ask(planned, Question::Compare(Compare { margin: *margin, tolerance: *tolerance }))
 }

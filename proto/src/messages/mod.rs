@@ -101,14 +101,15 @@ messages! {
     Conditions { cpus, load, oversubscribe, idle, memory_mib }
     Build { name, platform, debug_level, jdk, version, jtreg, stamp }
     Suite { name, root, outside, stamp, tests }
-    Test { name, requires, modules, time_limit, default_timeout, exclusive, cleans_shared_classes, stamp }
-    Setup { build, suite, axes, options, omitted, filtered }
+    Test { name, requires, modules, time_limit, default_timeout, max_output_size, exclusive, cleans_shared_classes, stamp }
+    Setup { build, suite, axes, options, omitted, filtered, flag_effects }
+    FlagEffect { flags, unless, timeout_factor, filtered }
     Filtered { reason, tests }
     JtregOptions { mode, vm_options, java_options, launcher_options, timeout_factor, other, environment, recording, keeps_default_seed, seeds_stress, conditions }
     Mount { path, bundle, inner }
     NotRun { kind, detail, unusable_flags }
     Settings { name, stop, aim, tolerates_known, baseline, rechecks, stale_entries, no_replay, priority, slots, workers, labels, wait_for_workers, tethered }
-    StopRule { runs, duration, max_failures, budget, until_below }
+    StopRule { runs, duration, max_failures, budget, until_below, retries }
 
 
     Campaign { id, user, submitted, settings, subject, state, cancelled_by, extended, elapsed, progress, answer }

@@ -46,6 +46,7 @@ structs! {
         #[prost(uint32, optional, tag = 3)] max_failures: Option<u32>,
         #[prost(uint64, optional, tag = 4)] budget: Option<u64>,
         #[prost(double, optional, tag = 5)] until_below: Option<f64>,
+        #[prost(uint32, optional, tag = 6)] retries: Option<u32>,
     }
     Progress {
         #[prost(uint32, tag = 1)] cells: u32,

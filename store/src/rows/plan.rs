@@ -43,6 +43,7 @@ structs! {
         #[prost(bool, tag = 6)] exclusive: bool,
         #[prost(bool, tag = 7)] cleans_shared_classes: bool,
         #[prost(string, tag = 8)] stamp: String,
+        #[prost(uint32, optional, tag = 15)] max_output_size: Option<u32>,
     }
     Setup {
         #[prost(uint32, tag = 1)] build: u32,
@@ -51,6 +52,13 @@ structs! {
         #[prost(message, optional, tag = 4)] options: Option<JtregOptions>,
         #[prost(uint32, repeated, tag = 5)] omitted: Vec<u32>,
         #[prost(message, repeated, tag = 6)] filtered: Vec<Filtered>,
+        #[prost(message, repeated, tag = 7)] flag_effects: Vec<FlagEffect>,
+    }
+    FlagEffect {
+        #[prost(string, repeated, tag = 1)] flags: Vec<String>,
+        #[prost(string, repeated, tag = 2)] unless: Vec<String>,
+        #[prost(float, optional, tag = 3)] timeout_factor: Option<f32>,
+        #[prost(message, repeated, tag = 4)] filtered: Vec<Filtered>,
     }
     Filtered {
         #[prost(message, optional, tag = 1)] reason: Option<NotRun>,

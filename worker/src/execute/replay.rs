@@ -207,8 +207,11 @@ impl Replay {
         scratch: &str,
     ) -> io::Result<Ended> {
         let mut launcher = self.0.ready.job.options.launcher_options.iter().rev();
-        let limit =
-            launcher.find_map(|option| option.strip_prefix("-Djavatest.maxOutputSize=")?.parse().ok());
+        // As in jtreg, the suite's own size comes before the launcher's.
+        let of_suite = self.assigned().cell.test.max_output_size.map(|size| size as usize);
+        let limit = of_suite.or_else(|| {
+            launcher.find_map(|option| option.strip_prefix("-Djavatest.maxOutputSize=")?.parse().ok())
+        });
         let command = Command {
             words: step.words.clone(),
             environment: step.environment.clone(),
