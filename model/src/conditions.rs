@@ -4,6 +4,8 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use crate::{Disturbance, InvalidDisturbance, MAX_DISTURBANCES};
+
 pub const MAX_LOAD: u32 = 16;
 pub const MAX_OVERSUBSCRIPTION: u32 = 16;
 const MAX_PROCESSORS: u32 = 1024;
@@ -67,7 +69,8 @@ impl From<Condition> for Conditions {
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum InvalidCondition {
     #[error(
-        "`{0}` is no condition; they are processors=N, memory=SIZE, cpus=N, load=N, oversubscribe=N and idle"
+        "`{0}` is no condition; they are processors=N, memory=SIZE, cpus=N, load=N, oversubscribe=N, idle, \
+         pause=FILE:LINE:TIME, gc=FILE:LINE, stall=THREAD:TIME, disturb=KIND and timeout=TIME"
     )]
     Unknown(String),
     #[error("`{0}` needs a whole number from {1} to {2}, as in {0}={1}")]
@@ -78,6 +81,10 @@ pub enum InvalidCondition {
     Twice(String),
     #[error("a machine cannot be idle and also loaded or oversubscribed")]
     IdleAndBusy,
+    #[error(transparent)]
+    Disturbance(#[from] InvalidDisturbance),
+    #[error("a condition may have up to {MAX_DISTURBANCES} pauses, collections and stalls")]
+    TooManyDisturbances,
 }
 
 impl Conditions {
@@ -135,6 +142,8 @@ impl Conditions {
 pub struct Variation {
     pub flags: Vec<String>,
     pub conditions: Conditions,
+    #[serde(default)]
+    pub disturbances: Vec<Disturbance>,
 }
 
 impl Variation {
@@ -148,8 +157,12 @@ impl Variation {
                 let number = value.parse().ok().filter(|number| (least..=most).contains(number));
                 number.ok_or(InvalidCondition::Number(name, least, most))
             };
-            let Self { flags, conditions } = &mut variation;
+            let Self { flags, conditions, disturbances } = &mut variation;
             match name {
+                _ if Disturbance::NAMES.contains(&name) => {
+                    disturbances.push(word.parse()?);
+                    continue;
+                }
                 "processors" => flags
                     .push(format!("-XX:ActiveProcessorCount={}", number("processors", 1, MAX_PROCESSORS)?)),
                 "memory" => {
@@ -169,16 +182,28 @@ impl Variation {
             }
             seen.push(name.to_owned());
         }
-        variation.conditions.validate().map(|()| variation)
+        variation.validate().map(|()| variation)
+    }
+
+    pub fn validate(&self) -> Result<(), InvalidCondition> {
+        if self.disturbances.len() > MAX_DISTURBANCES {
+            return Err(InvalidCondition::TooManyDisturbances);
+        }
+        self.conditions.validate()
     }
 
     /// Its smallest parts, in order. An option stays with its value, as in `--add-opens a/b=c`.
     pub fn parts(&self) -> Vec<Self> {
         let options = self.flags.chunk_by(|_, next| !next.starts_with(['-', '@']));
         let flags = options.map(|words| Self { flags: words.to_vec(), ..Self::default() });
-        flags
-            .chain(self.conditions.each().map(|it| Self { conditions: it.into(), flags: Vec::new() }))
-            .collect()
+        let conditions = self.conditions.each().map(|it| Self { conditions: it.into(), ..Self::default() });
+        // A timeout causes nothing. It only saves waiting for a hang, so it stays with each disturbance.
+        let (timeouts, others): (Vec<_>, Vec<_>) =
+            self.disturbances.iter().cloned().partition(Disturbance::is_timeout);
+        let disturbances = others
+            .into_iter()
+            .map(|it| Self { disturbances: [&[it][..], &timeouts].concat(), ..Self::default() });
+        flags.chain(conditions).chain(disturbances).collect()
     }
 
     /// Whether it only makes the JVM accept other flags.
@@ -189,16 +214,21 @@ impl Variation {
 
 impl<'a> FromIterator<&'a Variation> for Variation {
     fn from_iter<I: IntoIterator<Item = &'a Self>>(parts: I) -> Self {
-        parts.into_iter().fold(Self::default(), |whole, part| Self {
-            flags: [&whole.flags[..], &part.flags].concat(),
-            conditions: whole.conditions.with(part.conditions),
-        })
+        let mut whole = Self::default();
+        for part in parts {
+            whole.flags.extend_from_slice(&part.flags);
+            whole.conditions = whole.conditions.with(part.conditions);
+            whole.disturbances.retain(|it| !part.disturbances.contains(it));
+            whole.disturbances.extend_from_slice(&part.disturbances);
+        }
+        whole
     }
 }
 
 impl fmt::Display for Variation {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str(&[self.flags.clone(), self.conditions.words()].concat().join(" "))
+        let disturbances = self.disturbances.iter().map(ToString::to_string).collect();
+        formatter.write_str(&[self.flags.clone(), self.conditions.words(), disturbances].concat().join(" "))
     }
 }
 
@@ -224,10 +254,24 @@ mod tests {
     #[test]
     fn parts_keep_an_option_with_its_value_and_add_up_to_the_whole() {
         let flags = ["-ea", "--add-opens", "a/b=c", "-Xint"].map(String::from).into();
-        let whole = Variation { flags, ..Variation::of_conditions("cpus=1 idle").unwrap() };
+        let whole = Variation {
+            flags,
+            ..Variation::of_conditions("cpus=1 idle gc=A.java:1 gc=A.java:2 timeout=9s").unwrap()
+        };
         let parts = whole.parts();
         let words: Vec<String> = parts.iter().map(ToString::to_string).collect();
-        assert_eq!(words, ["-ea", "--add-opens a/b=c", "-Xint", "cpus=1", "idle"]);
+        assert_eq!(
+            words,
+            [
+                "-ea",
+                "--add-opens a/b=c",
+                "-Xint",
+                "cpus=1",
+                "idle",
+                "gc=A.java:1 timeout=9s",
+                "gc=A.java:2 timeout=9s"
+            ]
+        );
         assert_eq!(parts.iter().collect::<Variation>(), whole);
     }
 }

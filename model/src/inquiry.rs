@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use strum::Display;
 
 use crate::stats::{Ratio, Sample};
-use crate::{CellId, InvalidPlan, Plan, Run, Setup, Variation};
+use crate::{CellId, Disturbed, InvalidPlan, Plan, Run, Setup, Variation};
 
 pub const MARGINS: std::ops::RangeInclusive<f64> = 1.05..=100.0;
 pub const TOLERANCES: std::ops::RangeInclusive<f64> = 1e-7..=1.0;
@@ -91,7 +91,7 @@ impl Question {
             }
             Self::Hunt(Hunt { candidates }) => {
                 for Candidate { variation, .. } in candidates {
-                    variation.conditions.validate()?;
+                    variation.validate()?;
                     require(
                         variation.parts().len() <= MAX_MINIMIZED_PARTS,
                         "a candidate has too many flags",
@@ -108,7 +108,7 @@ impl Question {
                 )
             }
             Self::Minimize(variation) => {
-                variation.conditions.validate()?;
+                variation.validate()?;
                 require(
                     (1..=MAX_MINIMIZED_PARTS).contains(&variation.parts().len()),
                     &format!("give 1 to {MAX_MINIMIZED_PARTS} flags to shrink, with --flags"),
@@ -274,6 +274,9 @@ pub struct Search {
     pub reproducer: Option<Reproducer>,
     /// Signatures that the candidates bring about by themselves.
     pub side_effects: Vec<String>,
+    /// What a hunt has found besides: in other tests, or with longer pauses.
+    #[serde(default)]
+    pub others: Vec<Reproducer>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, Display)]
@@ -298,6 +301,9 @@ pub struct Reproducer {
     pub fresh: Sample,
     pub control_cell: CellId,
     pub control: Sample,
+    /// A diff that has the effect of its disturbances. It is empty if there is none.
+    #[serde(default)]
+    pub patch: String,
 }
 
 /// A cell's results in the order of their ordinals. Decisions rest on these alone, since whichever
@@ -328,6 +334,8 @@ pub struct Symptom {
     /// It is what the campaign aims at.
     pub aimed: bool,
     pub strain: Strain,
+    #[serde(default)]
+    pub disturbed: Disturbed,
 }
 
 impl Seen {

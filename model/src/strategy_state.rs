@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use crate::stats::{Pairs, Sample};
-use crate::{CellId, Confirmation, Run, Strain, Variation, Verdict};
+use crate::{CellId, Confirmation, Disturbed, Reproducer, Run, Strain, Variation, Verdict};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum StrategyState {
@@ -81,6 +81,8 @@ pub struct SearchState {
     pub combinations: u64,
     pub side_effects: BTreeSet<String>,
     pub shrink: Option<ShrinkState>,
+    /// What has been shrunk and measured, in that order.
+    pub found: Vec<Reproducer>,
 }
 
 /// One variation of one of the plan's cells.
@@ -109,6 +111,8 @@ pub struct ShrinkState {
     pub best: usize,
     /// How many runs the whole had when it was chosen.
     pub chosen_on: u64,
+    /// The best with its pauses cut to so many milliseconds, in the order in which they were tried.
+    pub shortened: Vec<(u32, Trials)>,
     pub measuring: Option<Measuring>,
 }
 
@@ -144,6 +148,8 @@ pub struct FailedTrials {
     /// Of the first.
     pub ordinal: u32,
     pub strain: Strain,
+    /// Of the last.
+    pub disturbed: Disturbed,
 }
 
 impl SearchArm {

@@ -52,7 +52,7 @@ pub fn title(report: &Report, signature: &str) -> String {
         .to_owned()
 }
 
-fn searched(report: &Report, Search { stage, reproducer, side_effects }: &Search) -> Statement {
+fn searched(report: &Report, Search { stage, reproducer, side_effects, .. }: &Search) -> Statement {
     let aside = side_effects
         .iter()
         .map(|id| format!("Set aside, since a candidate causes it by itself: {}", title(report, id)));

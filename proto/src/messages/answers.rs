@@ -31,6 +31,6 @@ messages! {
     Ratio { estimate, low, high }
     Bisection { probabilities, samples, first_bad, is_final, confirmation }
     Confirmation { claim, older, newer, older_runs, newer_runs }
-    Search { stage, reproducer, side_effects }
-    Reproducer { run, signature, variation, fresh, control_cell, control }
+    Search { stage, reproducer, side_effects, others }
+    Reproducer { run, signature, variation, fresh, control_cell, control, patch }
 }

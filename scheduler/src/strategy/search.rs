@@ -221,6 +221,7 @@ impl Strategy for Search {
             stage: self.shrink.as_ref().map_or(Stage::Searching, Shrink::stage),
             reproducer: self.shrink.as_ref().and_then(Shrink::reproducer),
             side_effects: self.side_effects.iter().cloned().collect(),
+            others: Vec::new(),
         };
         if self.is_hunt { Answer::Hunt(search) } else { Answer::Minimize(search) }
     }
@@ -231,11 +232,13 @@ impl Strategy for Search {
             combinations: self.combinations,
             side_effects: self.side_effects.clone(),
             shrink: self.shrink.as_ref().map(Shrink::state),
+            found: Vec::new(),
         })
     }
 
     fn restore(&mut self, state: StrategyState, cells: u32) -> Result<(), Misfit> {
-        let StrategyState::Search(SearchState { arms, combinations, side_effects, shrink }) = state else {
+        let StrategyState::Search(SearchState { arms, combinations, side_effects, shrink, .. }) = state
+        else {
             return Err(Misfit::KIND);
         };
         let has_cell = |arm: &SearchArm, cell: CellId| arm.trials.as_ref().is_some_and(|it| it.cell == cell);

@@ -63,13 +63,14 @@ impl Shrink {
             tried: self.tried.clone(),
             best: self.best,
             chosen_on: self.chosen_on,
+            shortened: Vec::new(),
             measuring: self.measuring.clone(),
         }
     }
 
     /// `cells` is how many the plan has.
     pub fn restore(state: ShrinkState, cells: u32) -> Result<Self, Misfit> {
-        let ShrinkState { base, parts, target, tried, best, chosen_on, measuring } = state;
+        let ShrinkState { base, parts, target, tried, best, chosen_on, measuring, .. } = state;
         require(
             tried.first().is_some_and(|(subset, control)| subset.is_empty() && control.cell == base),
             "it shrinks without a control",
@@ -297,6 +298,7 @@ impl Shrink {
             variation: self.variation(self.kept()),
             fresh,
             control_cell: self.base,
+            patch: String::new(),
             control: sample(measuring.and_then(|it| it.control.as_ref())),
         })
     }

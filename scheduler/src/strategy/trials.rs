@@ -19,8 +19,15 @@ pub fn gather(trials: &mut Trials, cells: &mut dyn Cells, most: u64) -> u32 {
         taken += 1;
         trials.count += u64::from(trial.seen != Some(Seen::Void));
         if let Some(symptom) = trial.seen.and_then(Seen::symptom).filter(|symptom| symptom.aimed) {
-            let first = FailedTrials { count: 0, ordinal: trial.ordinal, strain: symptom.strain };
-            trials.failures.entry(symptom.signature).or_insert(first).count += 1;
+            let first = FailedTrials {
+                count: 0,
+                ordinal: trial.ordinal,
+                strain: symptom.strain,
+                disturbed: Default::default(),
+            };
+            let failures = trials.failures.entry(symptom.signature).or_insert(first);
+            failures.count += 1;
+            failures.disturbed = symptom.disturbed;
         }
     }
     taken

@@ -31,7 +31,12 @@ fn quantile(mut values: Vec<u64>, share: f64) -> u64 {
 }
 
 fn failure(signature: &str) -> Symptom {
-    Symptom { signature: signature.to_owned(), aimed: true, strain: Strain::None }
+    Symptom {
+        signature: signature.to_owned(),
+        aimed: true,
+        strain: Strain::None,
+        disturbed: Default::default(),
+    }
 }
 
 /// A cell with a flag that starts so does not run.

@@ -211,7 +211,7 @@ impl From<Bisect> for model::BisectState {
 impl From<Search> for model::SearchState {
     fn from(Search { arms, combinations, side_effects, shrink }: Search) -> Self {
         let arms = arms.into_iter().map_into().collect();
-        Self { arms, combinations, side_effects, shrink: shrink.map(Into::into) }
+        Self { arms, combinations, side_effects, shrink: shrink.map(Into::into), found: Vec::new() }
     }
 }
 
@@ -239,6 +239,7 @@ impl From<Shrink> for model::ShrinkState {
             tried: old.tried.into_iter().map(|(subset, trials)| (subset, trials.into())).collect(),
             best: old.best,
             chosen_on: old.chosen_on,
+            shortened: Vec::new(),
             measuring: old.measuring.map(Into::into),
         }
     }
@@ -264,7 +265,7 @@ impl From<Failures> for model::FailedTrials {
             Strain::Time { millis } => model::Strain::Time { millis },
             Strain::Resources => model::Strain::Resources,
         };
-        Self { count, ordinal, strain }
+        Self { count, ordinal, strain, disturbed: Default::default() }
     }
 }
 
@@ -274,6 +275,7 @@ impl From<Variation> for model::Variation {
         Self {
             flags,
             conditions: model::Conditions { cpus, load, oversubscribe, idle, ..Default::default() },
+            disturbances: Vec::new(),
         }
     }
 }

@@ -19,6 +19,8 @@ pub struct SearchRow {
     side_effects: Vec<String>,
     #[prost(message, optional, tag = "4")]
     shrink: Option<ShrinkRow>,
+    #[prost(message, repeated, tag = "5")]
+    found: Vec<rows::Reproducer>,
 }
 
 #[derive(Message)]
@@ -51,6 +53,16 @@ struct ShrinkRow {
     chosen_on: u64,
     #[prost(message, optional, tag = "7")]
     measuring: Option<MeasuringRow>,
+    #[prost(message, repeated, tag = "8")]
+    shortened: Vec<ShortenedRow>,
+}
+
+#[derive(Message)]
+struct ShortenedRow {
+    #[prost(uint32, tag = "1")]
+    millis: u32,
+    #[prost(message, required, tag = "2")]
+    trials: TrialsRow,
 }
 
 #[derive(Message)]
@@ -89,6 +101,8 @@ struct FailuresRow {
     ordinal: u32,
     #[prost(message, optional, tag = "3")]
     strain: Option<rows::Strain>,
+    #[prost(message, optional, tag = "4")]
+    disturbed: Option<rows::Disturbed>,
 }
 
 #[derive(Message)]
@@ -106,6 +120,7 @@ impl ToRow<SearchRow> for SearchState {
             combinations: self.combinations.to_row(),
             side_effects: self.side_effects.iter().cloned().collect(),
             shrink: self.shrink.to_row(),
+            found: self.found.to_row(),
         }
     }
 }
@@ -117,6 +132,7 @@ impl FromRow<SearchRow> for SearchState {
             combinations: FromRow::from_row(row.combinations)?,
             side_effects: row.side_effects.into_iter().collect(),
             shrink: FromRow::from_row(row.shrink)?,
+            found: FromRow::from_row(row.found)?,
         })
     }
 }
@@ -132,6 +148,7 @@ impl ToRow<ShrinkRow> for ShrinkState {
             tried: self.tried.to_row(),
             best: self.best as u32,
             chosen_on: self.chosen_on.to_row(),
+            shortened: self.shortened.to_row(),
             measuring: self.measuring.to_row(),
         }
     }
@@ -146,6 +163,7 @@ impl FromRow<ShrinkRow> for ShrinkState {
             tried: FromRow::from_row(row.tried)?,
             best: row.best as usize,
             chosen_on: FromRow::from_row(row.chosen_on)?,
+            shortened: FromRow::from_row(row.shortened)?,
             measuring: FromRow::from_row(row.measuring)?,
         })
     }
@@ -164,7 +182,19 @@ impl FromRow<SubsetRow> for (Subset, Trials) {
     }
 }
 
+impl ToRow<ShortenedRow> for (u32, Trials) {
+    fn to_row(&self) -> ShortenedRow {
+        ShortenedRow { millis: self.0, trials: self.1.to_row() }
+    }
+}
+
+impl FromRow<ShortenedRow> for (u32, Trials) {
+    fn from_row(row: ShortenedRow) -> Result<Self, Malformed> {
+        Ok((row.millis, FromRow::from_row(row.trials)?))
+    }
+}
+
 same_fields!(Measuring => MeasuringRow { runs, fresh, control });
 same_fields!(Trials => TrialsRow { cell, count, failures });
-same_fields!(FailedTrials => FailuresRow { count, ordinal, strain });
+same_fields!(FailedTrials => FailuresRow { count, ordinal, strain, disturbed });
 same_fields!(TargetFailure => TargetRow { signature, is_pattern });

@@ -52,7 +52,12 @@ fn a_bisection_and_a_search_of_format_1_keep_their_runs() {
         panic!()
     };
     assert_eq!(arms[0].variation.to_string(), "-Xint cpus=1 load=2 oversubscribe=3");
-    let slow = FailedTrials { count: 2, ordinal: 5, strain: Strain::Time { millis: 70 } };
+    let slow = FailedTrials {
+        count: 2,
+        ordinal: 5,
+        strain: Strain::Time { millis: 70 },
+        disturbed: Default::default(),
+    };
     assert_eq!(arms[0].trials.as_ref().unwrap().failures["slow"], slow);
     assert_eq!((&shrink.tried[shrink.best].0, shrink.measuring.unwrap().fresh.count), (&vec![0], 5));
 }
@@ -77,7 +82,12 @@ fn states() -> [StrategyState; 3] {
                 (state.error_spent, state.attempt) =
                     (0.01, Some(Attempt { confirmation, error: 0.03, wealth: 1.5 }));
             }
-            StrategyState::Search(state) => state.arms[0].variation.conditions.memory_mib = 512,
+            StrategyState::Search(state) => {
+                state.arms[0].variation =
+                    jtfarm_model::Variation::of_conditions("memory=512m pause=A.java:3:9ms").unwrap();
+                let shrink = state.shrink.as_mut().unwrap();
+                shrink.shortened.push((30, shrink.tried[0].1.clone()));
+            }
         }
         state
     })
