@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 use serde::{Deserialize, Serialize};
 use strum::Display;
 
-use crate::{CampaignId, Digest, Outcome, Run, RunId, Strain, Way};
+use crate::{CampaignId, Digest, Disturbed, Outcome, Run, RunId, Strain, Way};
 
 /// Of this many passing runs of a cell, the recordings of `--jfr` are kept.
 pub const PASSING_SAMPLES: u32 = 10;
@@ -141,6 +141,8 @@ pub struct Evidence {
     pub artifacts: Vec<Artifact>,
     /// The machine's one-minute load average when the run ended.
     pub load: f32,
+    #[serde(default)]
+    pub disturbed: Disturbed,
 }
 
 impl Evidence {
@@ -149,6 +151,8 @@ impl Evidence {
         let kept = self.artifacts.iter().filter(|artifact| artifact.digest.is_some());
         kept.map(|artifact| artifact.size).fold(0, u64::saturating_add) <= 3 * MAX_LARGE_BYTES
             && self.artifacts.len() + self.signatures.len() <= 10_000
+            && self.disturbed.disturbances.len() <= 10_000
+            && self.disturbed.patch.len() <= 1 << 20
             && self.signatures.iter().all(|signature| signature.id.len() <= 64)
     }
 }

@@ -5,6 +5,7 @@
 mod access;
 mod campaign;
 mod conditions;
+mod disturbance;
 mod failure;
 mod history;
 mod ids;
@@ -25,6 +26,7 @@ mod worker;
 pub use access::*;
 pub use campaign::*;
 pub use conditions::*;
+pub use disturbance::*;
 pub use failure::*;
 pub use history::*;
 pub use ids::*;

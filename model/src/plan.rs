@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString};
 
 use crate::{
-    CellId, Conditions, Digest, InvalidCondition, JtregOption, NotRun, OptionName, Platform, Question, Rule,
-    Variation,
+    CellId, Conditions, Digest, Disturbance, InvalidCondition, JtregOption, NotRun, OptionName, Platform,
+    Question, Rule, Variation,
 };
 
 /// The most cells that one campaign may have.
@@ -172,6 +172,8 @@ pub struct JtregOptions {
     /// HotSpot's `StressSeed` is set from each run's seed.
     pub seeds_stress: bool,
     pub conditions: Conditions,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub disturbances: Vec<Disturbance>,
 }
 
 impl JtregOptions {
@@ -200,6 +202,7 @@ impl JtregOptions {
     pub fn vary(&mut self, variation: &Variation) {
         self.java_options.extend(variation.flags.iter().cloned());
         self.conditions = self.conditions.with(variation.conditions);
+        self.disturbances.extend_from_slice(&variation.disturbances);
     }
 
     /// Whether HotSpot would draw a `StressSeed` for itself, and tell nobody.
@@ -305,6 +308,10 @@ impl Plan {
         if let mib @ 1.. = std::mem::take(&mut options.conditions.memory_mib) {
             options.java_options.extend(crate::memory::flag(mib, self.build(setup), &setup.options));
         }
+        // An agent would keep the classes of one run's disturbances for the next.
+        if !options.disturbances.is_empty() {
+            options.mode = ExecutionMode::OtherVm;
+        }
         options
     }
 
@@ -330,7 +337,7 @@ impl Plan {
             setup.options.vm_options.retain(|flag| !flag.starts_with("-Xmx"));
             setup.options.java_options.retain(|flag| !flag.starts_with("-Xmx"));
         }
-        setup.options.vary(&Variation { flags, conditions: variation.conditions });
+        setup.options.vary(&Variation { flags, ..variation.clone() });
         for effect in std::mem::take(&mut setup.flag_effects) {
             if effect.applies_to(&setup.options) {
                 setup.options.timeout_factor = effect.timeout_factor.or(setup.options.timeout_factor);

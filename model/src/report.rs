@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::stats::Rate;
 use crate::{
-    Answer, Bisection, CampaignState, Cell, CellId, Comparison, Conditions, ExecutionMode, FailureKind,
-    NotRun, NotRunKind, Plan, Platform, RunId, Setup, Side, Signature, Stage, Tally, Verdict,
+    Answer, Bisection, CampaignState, Cell, CellId, Comparison, Conditions, Disturbance, ExecutionMode,
+    FailureKind, NotRun, NotRunKind, Plan, Platform, RunId, Setup, Side, Signature, Stage, Tally, Verdict,
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -37,6 +37,8 @@ pub struct SetupLabel {
     pub debug_level: String,
     pub flags: Vec<String>,
     pub conditions: Conditions,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub disturbances: Vec<Disturbance>,
     pub axes: BTreeMap<String, String>,
     pub mode: ExecutionMode,
 }
@@ -51,9 +53,15 @@ impl SetupLabel {
             debug_level: build.debug_level.clone(),
             flags: options.flags().cloned().collect(),
             conditions: options.conditions,
+            disturbances: options.disturbances,
             axes: setup.axes.clone(),
             mode: options.mode,
         }
+    }
+
+    /// Its conditions and disturbances, as `--condition` takes them.
+    pub fn condition_words(&self) -> Vec<String> {
+        self.conditions.words().into_iter().chain(self.disturbances.iter().map(ToString::to_string)).collect()
     }
 }
 

@@ -69,6 +69,7 @@ pub fn queue_result(
             signature: cause.map_or("", |it| rules.key(it)).to_owned(),
             aimed,
             strain: cause.map_or(Strain::None, |it| it.strain(execution.millis())),
+            disturbed: execution.evidence.as_ref().map(|it| it.disturbed.clone()).unwrap_or_default(),
         })),
     };
     let (tally, prefix) = (state.counted(), state.prefix.get_or_insert_default());

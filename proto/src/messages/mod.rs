@@ -97,7 +97,8 @@ enumerations! {
 messages! {
     Submission { settings, plan }
     Plan { builds, suites, setups, mounts, question, rules }
-    Variation { flags, conditions }
+    Variation { flags, conditions, disturbances }
+    Disturbed { disturbances, patch }
     Conditions { cpus, load, oversubscribe, idle, memory_mib }
     Build { name, platform, debug_level, jdk, version, jtreg, stamp }
     Suite { name, root, outside, stamp, tests }
@@ -105,7 +106,7 @@ messages! {
     Setup { build, suite, axes, options, omitted, filtered, flag_effects }
     FlagEffect { flags, unless, timeout_factor, filtered }
     Filtered { reason, tests }
-    JtregOptions { mode, vm_options, java_options, launcher_options, timeout_factor, other, environment, recording, keeps_default_seed, seeds_stress, conditions }
+    JtregOptions { mode, vm_options, java_options, launcher_options, timeout_factor, other, environment, recording, keeps_default_seed, seeds_stress, conditions, disturbances }
     Mount { path, bundle, inner }
     NotRun { kind, detail, unusable_flags }
     Settings { name, stop, aim, tolerates_known, baseline, rechecks, stale_entries, no_replay, priority, slots, workers, labels, wait_for_workers, tethered }
@@ -117,7 +118,7 @@ messages! {
     Tally { passed, failed, crashed, timed_out, skipped, host_faults, collisions }
     Run { cell, ordinal }
     CellLabel { test, setup }
-    SetupLabel { suite, jdk, platform, debug_level, flags, conditions, axes, mode }
+    SetupLabel { suite, jdk, platform, debug_level, flags, conditions, disturbances, axes, mode }
     CellReport { cell, label, tally, replayed, not_replayable, set_aside, collision, not_run, rate, settled, mean_seconds, hosts }
     HostTally { host, tally }
     Rate { estimate, low, high, method }
@@ -125,7 +126,7 @@ messages! {
     SignatureReport { signature, count, uncounted, example_run, occurrences, rule, bug, merged }
     Occurrences { cell, host, count }
     Artifact { name, size, digest, dropped }
-    Evidence { status, signatures, artifacts, load }
+    Evidence { status, signatures, artifacts, load, disturbed }
     Failure { id, campaign, run, outcome, way, seed, host, ended, duration, superseded, evidence }
     FailureReport { label, failure, counted }
     RunRecord { run, outcome, way, millis, seed, host, ended_millis }

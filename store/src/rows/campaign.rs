@@ -113,6 +113,7 @@ structs! {
         #[prost(uint32, tag = 1)] stage: u32,
         #[prost(message, optional, tag = 2)] reproducer: Option<Reproducer>,
         #[prost(string, repeated, tag = 3)] side_effects: Vec<String>,
+        #[prost(message, repeated, tag = 4)] others: Vec<Reproducer>,
     }
     Reproducer {
         #[prost(message, optional, tag = 1)] run: Option<Run>,
@@ -121,6 +122,7 @@ structs! {
         #[prost(message, optional, tag = 4)] fresh: Option<Sample>,
         #[prost(uint32, tag = 5)] control_cell: u32,
         #[prost(message, optional, tag = 6)] control: Option<Sample>,
+        #[prost(string, tag = 7)] patch: String,
     }
 }
 

@@ -59,6 +59,7 @@ structs! {
         #[prost(string, tag = 1)] signature: String,
         #[prost(bool, tag = 2)] aimed: bool,
         #[prost(message, optional, tag = 3)] strain: Option<Strain>,
+        #[prost(message, optional, tag = 4)] disturbed: Option<Disturbed>,
     }
     Run {
         #[prost(uint32, tag = 1)] cell: u32,

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use jtfarm_model::{CampaignId, CellId, Digest, JtregOption, LeaseId, RunId};
+use jtfarm_model::{CampaignId, CellId, Digest, Disturbance, JtregOption, LeaseId, RunId};
 use uuid::Uuid;
 
 pub trait ToRow<R> {
@@ -53,6 +53,7 @@ unchanged!(bool, u32, u64, i32, i64, f32, f64, String);
 
 convert! {
     JtregOption => String, |option| option.to_string(), |row| Some(row.as_str().into());
+    Disturbance => String, |word| word.to_string(), |row| row.parse().ok();
     CellId => u32, |id| id.0, |row| Some(CellId(row));
     LeaseId => u64, |id| id.0, |row| Some(LeaseId(row));
     Uuid => Vec<u8>, |id| id.as_bytes().to_vec(), |row| Uuid::from_slice(&row).ok();

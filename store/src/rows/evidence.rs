@@ -30,6 +30,7 @@ structs! {
         #[prost(message, repeated, tag = 2)] signatures: Vec<Signature>,
         #[prost(message, repeated, tag = 3)] artifacts: Vec<Artifact>,
         #[prost(float, tag = 4)] load: f32,
+        #[prost(message, optional, tag = 20)] disturbed: Option<Disturbed>,
     }
     Signature {
         #[prost(string, tag = 1)] id: String,

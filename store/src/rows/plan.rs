@@ -76,6 +76,7 @@ structs! {
         #[prost(bool, tag = 9)] keeps_default_seed: bool,
         #[prost(bool, tag = 10)] seeds_stress: bool,
         #[prost(message, optional, tag = 11)] conditions: Option<Conditions>,
+        #[prost(string, repeated, tag = 20)] disturbances: Vec<String>,
     }
     Conditions {
         #[prost(uint32, tag = 1)] cpus: u32,
@@ -87,6 +88,11 @@ structs! {
     Variation {
         #[prost(string, repeated, tag = 1)] flags: Vec<String>,
         #[prost(message, optional, tag = 2)] conditions: Option<Conditions>,
+        #[prost(string, repeated, tag = 3)] disturbances: Vec<String>,
+    }
+    Disturbed {
+        #[prost(string, repeated, tag = 1)] disturbances: Vec<String>,
+        #[prost(string, tag = 2)] patch: String,
     }
     Mount {
         #[prost(string, tag = 1)] path: String,
@@ -116,6 +122,7 @@ structs! {
         #[prost(message, optional, tag = 6)] conditions: Option<Conditions>,
         #[prost(btree_map = "string, string", tag = 7)] axes: BTreeMap<String, String>,
         #[prost(uint32, tag = 8)] mode: u32,
+        #[prost(string, repeated, tag = 20)] disturbances: Vec<String>,
     }
 }
 

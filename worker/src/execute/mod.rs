@@ -114,6 +114,7 @@ pub fn host_fault(cause: &str, lines: &str, way: Way) -> Attempt {
         signatures: vec![jtfarm_triage::host_fault(cause, lines)],
         artifacts: Vec::new(),
         load: crate::machine::load_average(),
+        ..Evidence::default()
     };
     let (outcome, evidence) = (Outcome::HostFault, Some(Box::new(evidence)));
     let execution =

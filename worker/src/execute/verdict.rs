@@ -157,8 +157,13 @@ fn diagnose(
 pub fn keep(ran: &mut Ran, status: &str, signatures: Vec<Signature>, gathering: Gathering) {
     let (artifacts, files) = gathering.finish();
     let status = shorten(status, STATUS_CHARACTERS);
-    ran.execution.evidence =
-        Some(Box::new(Evidence { status, signatures, artifacts, load: machine::load_average() }));
+    ran.execution.evidence = Some(Box::new(Evidence {
+        status,
+        signatures,
+        artifacts,
+        load: machine::load_average(),
+        ..Evidence::default()
+    }));
     ran.files = Some(staged(files));
 }
 
