@@ -2,7 +2,7 @@
 
 use jtfarm_jtreg::environment::is_harmless_variable;
 use jtfarm_jtreg::reproduction::{pin_seeds, shell_command};
-use jtfarm_model::{Failure, FailureReport, Job, Report};
+use jtfarm_model::{Disturbance, Failure, FailureReport, Job, Report};
 use jtfarm_store::{Result, Store, StoreError};
 use jtfarm_triage::is_crash_log;
 
@@ -19,6 +19,9 @@ pub fn pinned_job(store: &Store, failure: &Failure) -> Result<Job> {
         failure.evidence.artifacts.iter().filter(|it| it.name.ends_with(".jtr") || is_crash_log(&it.name));
     let output: String =
         texts.filter_map(|it| store.artifact_text(failure.campaign, it, OUTPUT_BYTES)).collect();
+    if job.options.disturbances.iter().any(Disturbance::is_random) {
+        job.options.disturbances.clone_from(&failure.evidence.disturbed.disturbances);
+    }
     pin_seeds(&mut job.options, failure.seed, &output);
     Ok(job)
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, SystemTime};
 
-use jtfarm_model::{CampaignId, CellId, Digest, JtregOption, LeaseId, RunId};
+use jtfarm_model::{CampaignId, CellId, Digest, Disturbance, JtregOption, LeaseId, RunId};
 
 /// `W` is the type that prost generates for a field that holds `Self`.
 pub trait Wire<W>: Sized {
@@ -48,6 +48,7 @@ unchanged!(bool, u32, u64, i32, i64, f32, f64, String);
 
 convert! {
     JtregOption => String, |option| option.to_string(), |wire| Some(wire.as_str().into());
+    Disturbance => String, |word| word.to_string(), |wire| wire.parse().ok();
     CellId => u32, |id| id.0, |wire| Some(CellId(wire));
     LeaseId => u64, |id| id.0, |wire| Some(LeaseId(wire));
     CampaignId => String, |id| id.to_string(), |wire| wire.parse().ok().map(CampaignId);

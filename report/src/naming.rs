@@ -3,7 +3,7 @@
 use itertools::Itertools;
 use jtfarm_jtreg::recipe::quote;
 use jtfarm_model::text::printable;
-use jtfarm_model::{CellLabel, NotRun, SetupLabel};
+use jtfarm_model::{CellLabel, Disturbance, NotRun, SetupLabel};
 
 /// What all cells of a matrix have in common is said once, and left out of each cell's name.
 pub struct Naming {
@@ -35,7 +35,10 @@ impl Naming {
             builds_differ: !setups.iter().map(|setup| &setup.jdk).all_equal(),
             platforms_differ: !setups.iter().map(|setup| setup.platform).all_equal(),
             flags_differ: !setups.iter().map(|setup| &setup.flags).all_equal(),
-            conditions_differ: !setups.iter().map(|setup| setup.conditions).all_equal(),
+            conditions_differ: !setups
+                .iter()
+                .map(|setup| (setup.conditions, &setup.disturbances))
+                .all_equal(),
         }
     }
 
@@ -47,7 +50,7 @@ impl Naming {
             (!self.platforms_differ).then(|| common.platform.to_string()),
             Some(common.mode.to_string()),
             Some(flags(&common.flags[..self.common_flags])),
-            (!self.conditions_differ).then(|| common.conditions.words().join(" ")),
+            (!self.conditions_differ).then(|| common.condition_words().join(" ")),
         ];
         let test = if self.tests_differ { String::new() } else { format!("{}\n", printable(&common.test)) };
         format!(
@@ -58,7 +61,11 @@ impl Naming {
 
     /// Test, build, platform, and flags with conditions, each empty if it is the same for all.
     pub fn columns(&self, label: &CellLabel) -> [String; 4] {
-        let conditions = if self.conditions_differ { label.conditions.words() } else { Vec::new() };
+        let conditions = if self.conditions_differ {
+            [label.conditions.words(), Disturbance::summary(&label.disturbances)].concat()
+        } else {
+            Vec::new()
+        };
         let own = &[&label.flags[self.common_flags..], &conditions].concat();
         let test =
             if self.suites_differ { format!("{}: {}", label.suite, label.test) } else { label.test.clone() };
@@ -94,7 +101,7 @@ pub fn flags(flags: &[String]) -> String {
 
 /// Its flags and conditions.
 pub fn variation(setup: &SetupLabel) -> String {
-    flags(&[setup.flags.clone(), setup.conditions.words()].concat())
+    flags(&[setup.flags.clone(), setup.condition_words()].concat())
 }
 
 pub fn setup_in_full(setup: &SetupLabel) -> String {

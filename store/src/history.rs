@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use itertools::{Either, Itertools};
 use jtfarm_model::{
-    Campaign, CampaignId, CellId, CellLabel, Digest, PastCell, SetupLabel, Sighting, Signature, Tally,
+    Campaign, CampaignId, Cell, CellId, CellLabel, Digest, PastCell, SetupLabel, Sighting, Signature, Tally,
     test_stem,
 };
 
@@ -38,7 +38,11 @@ fn file_one(campaigns: &Campaigns, id: CampaignId, writes: &mut Writes) -> Resul
     for row in blocks::cells(&campaigns.database, id) {
         let row = row?;
         let state = blocks::counts(&row)?;
-        if let Some(cell) = cells.find(|cell| cell.id.0 == row.id).filter(|_| state.used() > 0) {
+        // A failure that was provoked says nothing of how often the test fails.
+        let is_plain = |cell: &Cell| plan.setup(*cell).options.disturbances.is_empty();
+        if let Some(cell) =
+            cells.find(|cell| cell.id.0 == row.id).filter(|it| state.used() > 0 && is_plain(it))
+        {
             let past = rows::PastCell { cell: row.id, setup: cell.setup, tally: state.counted().to_row() };
             tests.entry(&plan.test(cell).name).or_default().push(past);
         }

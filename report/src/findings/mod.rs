@@ -37,7 +37,12 @@ fn in_words<S: Serializer>(value: &impl Display, serializer: S) -> Result<S::Ok,
 }
 
 fn traits(setup: &SetupLabel) -> BTreeSet<Trait> {
-    let parts = Variation { flags: setup.flags.clone(), conditions: setup.conditions }.parts();
+    let parts = Variation {
+        flags: setup.flags.clone(),
+        conditions: setup.conditions,
+        disturbances: setup.disturbances.clone(),
+    }
+    .parts();
     let parts = parts.iter().filter(|part| !part.only_unlocks()).map(ToString::to_string);
     let of_part = |part: String| {
         if VM_OPTIONS.contains(&part.as_str()) { Trait::VmOption(part) } else { Trait::With(part) }

@@ -42,7 +42,7 @@ pub fn write(report: &Report, out: &mut impl Write) -> io::Result<()> {
     rows.write_record(HEADINGS)?;
     for CellReport { cell, label, tally, rate, mean_seconds, not_run, .. } in &report.cells {
         let (platform, flags) = (label.platform.to_string(), flags(&label.flags));
-        let conditions = label.conditions.words().join(" ");
+        let conditions = label.condition_words().join(" ");
         let names =
             [&label.suite, &label.test, &label.jdk, &platform, &label.debug_level, &flags, &conditions];
         let counts =
