@@ -7,8 +7,8 @@ use std::rc::Rc;
 use itertools::Itertools;
 
 use crate::selection::{FileBudget, SelectionError, test_files};
-use crate::suggestion;
 use crate::suite::{SuiteFiles, read_properties, words};
+use crate::{Unreadable, suggestion};
 
 pub const MAX_GROUP_DEPTH: usize = 100;
 
@@ -24,18 +24,27 @@ pub struct Groups {
     of_path: HashMap<PathBuf, FileSet>,
 }
 
+pub fn group_names(suite: &SuiteFiles) -> Result<Vec<String>, Unreadable> {
+    Ok(members(suite)?.into_keys().sorted().collect())
+}
+
+fn members(suite: &SuiteFiles) -> Result<HashMap<String, Vec<String>>, Unreadable> {
+    let mut members: HashMap<String, Vec<String>> = HashMap::new();
+    for name in words(&suite.properties, "groups").unique() {
+        let file = suite.root.join(name.trim_matches(['[', ']']));
+        if name.starts_with('[') && !file.exists() {
+            continue;
+        }
+        for (group, items) in read_properties(&file)? {
+            members.entry(group).or_default().extend(items.split_whitespace().map(str::to_owned));
+        }
+    }
+    Ok(members)
+}
+
 impl Groups {
     pub fn read(suite: &SuiteFiles) -> Result<Self, SelectionError> {
-        let mut members: HashMap<String, Vec<String>> = HashMap::new();
-        for name in words(&suite.properties, "groups").unique() {
-            let file = suite.root.join(name.trim_matches(['[', ']']));
-            if name.starts_with('[') && !file.exists() {
-                continue;
-            }
-            for (group, items) in read_properties(&file)? {
-                members.entry(group).or_default().extend(items.split_whitespace().map(str::to_owned));
-            }
-        }
+        let members = members(suite)?;
         let (files, indexes, of_group, of_path) = Default::default();
         Ok(Self { root: suite.root.clone(), members, files, indexes, of_group, of_path })
     }

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use jtfarm_model::{Platform, feature_of};
 
+use crate::preset::Spec;
 use crate::{Unreadable, read_text};
 
 /// A launcher answers in milliseconds, but its files may be on a slow network disk.
@@ -174,12 +175,11 @@ pub fn harness_java(jtreg_java: Option<&str>, java_home: Option<&str>, others: &
 #[derive(Debug, PartialEq, Eq)]
 pub struct BuildDirectory {
     pub jdk: PathBuf,
-    pub test_image: Option<PathBuf>,
     /// The top of the source tree.
     pub source: Option<PathBuf>,
     pub jtreg: Option<PathBuf>,
-    pub boot_jdk: Option<PathBuf>,
     pub debug_level: String,
+    pub spec: Spec,
 }
 
 impl BuildDirectory {
@@ -191,11 +191,10 @@ impl BuildDirectory {
         let existing = |path: PathBuf| Some(path).filter(|path| path.is_dir());
         Ok(Self {
             jdk: existing(directory.join("images/jdk")).unwrap_or_else(|| directory.join("jdk")),
-            test_image: existing(directory.join("images/test")),
             source: existing(setting("TOPDIR").into()),
             jtreg: existing(setting("JT_HOME").into()),
-            boot_jdk: existing(setting("BOOT_JDK").into()),
             debug_level: setting("DEBUG_LEVEL").to_owned(),
+            spec: Spec::parse(&spec, &directory),
         })
     }
 }
@@ -203,8 +202,8 @@ impl BuildDirectory {
 /// The values that a makefile assigns to a variable, in order.
 pub(crate) fn make_settings<'a>(makefile: &'a str, name: &'a str) -> impl Iterator<Item = &'a str> {
     makefile.lines().filter_map(move |line| {
-        let rest = line.trim_start().strip_prefix(name)?.trim_start();
-        Some(rest.strip_prefix(":=").or_else(|| rest.strip_prefix('='))?.trim())
+        let rest = line.trim_start().trim_start_matches("export ").strip_prefix(name)?.trim_start();
+        Some([":=", "?=", "="].iter().find_map(|sign| rest.strip_prefix(sign))?.trim())
     })
 }
 

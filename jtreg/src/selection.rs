@@ -77,28 +77,77 @@ pub struct SelectedTest {
 
 /// A relative selector is looked for under each of `bases` in turn.
 pub fn select(selectors: &[String], bases: &[PathBuf]) -> Result<Vec<SelectedSuite>, SelectionError> {
-    let mut suites = BTreeMap::new();
-    let (mut seen, mut budget) = (HashSet::new(), FileBudget(MAX_FILE_MENTIONS));
-    for selector in selectors.iter().unique() {
+    select_sets(selectors.iter().map(std::slice::from_ref), bases)
+}
+
+/// The same for sets of selectors, such as one group's name in every suite. Some of a set may have no tests.
+pub fn select_sets<'a>(
+    sets: impl Iterator<Item = &'a [String]>,
+    bases: &[PathBuf],
+) -> Result<Vec<SelectedSuite>, SelectionError> {
+    let mut selection = Selection {
+        bases,
+        suites: BTreeMap::new(),
+        seen: HashSet::new(),
+        budget: FileBudget(MAX_FILE_MENTIONS),
+    };
+    for set in sets.unique() {
+        let mut lacks = Vec::new();
+        for selector in set {
+            match selection.add(selector) {
+                Err(error) if error.is_lack_of_tests() => lacks.push(error),
+                added => added?,
+            }
+        }
+        if lacks.len() == set.len() {
+            lacks.into_iter().next().map_or(Ok(()), Err)?;
+        }
+    }
+    Ok(selection.suites.into_values().filter(|suite| !suite.tests.is_empty()).collect())
+}
+
+/// Whether jtreg would find the selector's file, directory or suite from one of `bases`.
+pub fn is_in_suite(selector: &str, bases: &[PathBuf]) -> bool {
+    let file = split_group(selector).map_or_else(|| split_name(selector).0, |(root, _)| root);
+    locate(file, bases).is_ok_and(|path| find_root(&path).is_some())
+}
+
+impl SelectionError {
+    fn is_lack_of_tests(&self) -> bool {
+        matches!(self, Self::Missing { .. } | Self::NoTests(_) | Self::NoId { .. } | Self::NoGroup { .. })
+    }
+}
+
+struct Selection<'a> {
+    bases: &'a [PathBuf],
+    suites: BTreeMap<PathBuf, SelectedSuite>,
+    /// The selectors that have been added, each as its real path and what follows that.
+    seen: HashSet<(PathBuf, &'a str)>,
+    budget: FileBudget,
+}
+
+impl<'a> Selection<'a> {
+    fn add(&mut self, selector: &'a str) -> Result<(), SelectionError> {
         let group = split_group(selector);
         let (file, id) = group.map_or_else(|| split_name(selector), |(root, _)| (root, None));
-        let path = locate(file, bases)?;
-        if !seen.insert((path.clone(), &selector[file.len()..])) {
-            continue;
+        let path = locate(file, self.bases)?;
+        let key = (path.clone(), &selector[file.len()..]);
+        if self.seen.contains(&key) {
+            return Ok(());
         }
         let root = find_root(&path).ok_or_else(|| SelectionError::NoRoot(path.clone()))?;
-        let suite = match suites.entry(root.to_owned()) {
+        let suite = match self.suites.entry(root.to_owned()) {
             Entry::Occupied(entry) => entry.into_mut(),
             Entry::Vacant(entry) => entry.insert(SelectedSuite::new(SuiteFiles::open(root)?)),
         };
         let files = match group {
             Some((_, names)) => {
                 let groups = suite.groups.take().map_or_else(|| Groups::read(&suite.files), Ok)?;
-                suite.groups.insert(groups).files(names.split(','), &mut budget)?
+                suite.groups.insert(groups).files(names.split(','), &mut self.budget)?
             }
             None => test_files(&path)?,
         };
-        budget.spend(files.len())?;
+        self.budget.spend(files.len())?;
         let is_whole = id.is_none() && !selector.contains('?');
         let (mut found, mut has_tests) = (Vec::new(), false);
         for file in files {
@@ -127,8 +176,9 @@ pub fn select(selectors: &[String], bases: &[PathBuf]) -> Result<Vec<SelectedSui
             }
             suite.tests.insert(selected.test.name.clone(), selected);
         }
+        self.seen.insert(key);
+        Ok(())
     }
-    Ok(suites.into_values().collect())
 }
 
 /// The suite and the list of groups in `root:group`. A colon in a query, such as `?junit-select:class:J`, starts none.

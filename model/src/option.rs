@@ -53,6 +53,10 @@ pub enum OptionName {
     ObserverDir,
     #[strum(serialize = "-shell")]
     Shell,
+    #[strum(serialize = "-testThreadFactory")]
+    TestThreadFactory,
+    #[strum(serialize = "-testThreadFactoryPath")]
+    TestThreadFactoryPath,
     #[strum(serialize = "-timelimit")]
     TimeLimit,
     #[strum(serialize = "-timeoutHandler")]

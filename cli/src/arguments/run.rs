@@ -80,7 +80,8 @@ pub struct RunArguments {
     pub aim: Option<String>,
     #[command(flatten)]
     pub farm: FarmArguments,
-    /// A jtreg command line: options, test files, directories, Test.java#id and root:group
+    /// A jtreg command line: options, test files, directories, Test.java#id and root:group. Or the words of
+    /// `make test`: tier1, TEST=…, JTREG="…", CONF=…
     #[arg(last = true, value_name = "JTREG_OPTIONS_AND_TESTS", help_heading = None)]
     pub jtreg_arguments: Vec<String>,
 }
@@ -107,7 +108,7 @@ pub struct MatrixArguments {
     /// Use only the builds for x86_64, x86_32 or aarch64
     #[arg(long, value_name = "PLATFORM", value_parser = parse_platform)]
     pub platform: Vec<Platform>,
-    /// Add what OpenJDK's own makefiles add for each suite
+    /// Add what OpenJDK's own makefiles add for each suite [default: make-test with any word of `make test`]
     #[arg(long)]
     pub preset: Option<Preset>,
     /// jtreg's directory [default: JT_HOME, the jtreg on the path, or /usr/share/jtreg]
@@ -133,10 +134,11 @@ pub fn parse_platform(text: &str) -> Result<Platform, String> {
     text.parse().map_err(|_| format!("`{text}` is no platform; they are x86_64, x86_32 and aarch64"))
 }
 
-#[derive(Clone, Copy, ValueEnum, Deserialize)]
+#[derive(Clone, Copy, PartialEq, ValueEnum, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Preset {
     MakeTest,
+    None,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum, Deserialize)]

@@ -6,6 +6,7 @@ use anyhow::{Context, Result, bail, ensure};
 use itertools::Itertools;
 use jtfarm_bundle::stamp;
 use jtfarm_jtreg::install::{BuildDirectory, Jdk, find_jtreg, version, version_in_release_file};
+use jtfarm_jtreg::preset::Spec;
 use jtfarm_model::{Build, Platform};
 
 use super::file::BuildEntry;
@@ -15,15 +16,17 @@ const ON_WORKER: &str = "worker:";
 /// The files of each are looked at before the matrix is known.
 const MAX_BUILDS: usize = 2000;
 
+/// A build as the user has named it, with the directory at which its relative paths start.
+pub type Entry = (BuildEntry, PathBuf);
+
 /// A build with what belongs to it.
 pub struct Candidate {
     pub build: Build,
     pub is_on_worker: bool,
     pub has_compiler: bool,
-    pub test_image: Option<PathBuf>,
+    pub spec: Spec,
     pub test_tree: Option<PathBuf>,
     pub compile_jdk: Option<PathBuf>,
-    pub boot_jdk: Option<PathBuf>,
     pub timeout_factor: Option<f32>,
 }
 
@@ -49,12 +52,7 @@ pub fn text(path: &Path) -> Result<String> {
         .with_context(|| format!("the path {} is not UTF-8; rename it", path.display()))
 }
 
-/// Each entry comes with the directory at which its relative paths start.
-pub fn candidates(
-    entries: &[(BuildEntry, PathBuf)],
-    platforms: &[Platform],
-    jtreg: Option<&Path>,
-) -> Result<Vec<Candidate>> {
+pub fn candidates(entries: &[Entry], platforms: &[Platform], jtreg: Option<&Path>) -> Result<Vec<Candidate>> {
     ensure!(entries.len() <= MAX_BUILDS, "{} builds are named and the limit is {MAX_BUILDS}", entries.len());
     let platforms = platforms.iter().copied().unique().collect_vec();
     let mut candidates = Vec::new();
@@ -128,6 +126,8 @@ fn candidate(
         .clone()
         .or(found.as_ref().map(|found| found.debug_level.clone()))
         .unwrap_or_default();
+    let mut spec = found.as_ref().map(|found| found.spec.clone()).unwrap_or_default();
+    spec.test_image = existing(&entry.test_image)?.or(spec.test_image);
     let is_here = !is_on_worker;
     // Baselines and history find a build by its name, so a JDK without a `release` file keeps that of its directory.
     let stated = is_here.then(|| version_in_release_file(&jdk.home)).flatten();
@@ -157,10 +157,9 @@ fn candidate(
         },
         is_on_worker,
         has_compiler: is_on_worker || jdk.has_compiler(),
-        test_image: existing(&entry.test_image)?.or(from_build(|found| &found.test_image)),
+        spec,
         test_tree: existing(&entry.test_tree)?.or(from_build(|found| &found.source)),
         compile_jdk: existing(&entry.compile_jdk)?,
-        boot_jdk: from_build(|found| &found.boot_jdk),
         timeout_factor: entry.timeout_factor,
     })
 }

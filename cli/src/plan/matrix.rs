@@ -10,32 +10,42 @@ use jtfarm_bundle::stamp;
 use jtfarm_jtreg::command_line::CommandLine;
 use jtfarm_jtreg::environment::travelling_variables;
 use jtfarm_jtreg::filter::{Filter, ProblemLists};
-use jtfarm_jtreg::preset::{MakeTest, native_path};
-use jtfarm_jtreg::selection::{SelectedSuite, select};
+use jtfarm_jtreg::preset::{Keywords, MakeTest, TELLING_FLAGS, add_from_test_image};
+use jtfarm_jtreg::selection::{SelectedSuite, select_sets};
 use jtfarm_model::{
-    ExecutionMode, Filtered, InvalidPlan, JtregOptions, MAX_CELLS, MAX_SETUPS, NotRun, OptionName, Plan,
-    Setup, Suite,
+    ExecutionMode, Filtered, FlagEffect, InvalidPlan, JtregOptions, MAX_CELLS, MAX_SETUPS, NotRun,
+    OptionName, Plan, Setup, Suite,
 };
 use jtfarm_proto::MAX_MESSAGE_BYTES;
 
+use super::aot::AotCaches;
 use super::axes::{Axes, Combination};
 use super::builds::{Candidate, text};
 use super::exclusions::{self, Exclusion};
-use crate::arguments::Preset;
+use super::last_status;
+use super::make_test::NamedTests;
+use crate::arguments::Common;
 
-pub struct Matrix {
+pub struct Matrix<'a> {
     pub candidates: Vec<Candidate>,
     pub axes: Axes,
     pub exclusions: Vec<Exclusion>,
     /// Not if the command line has narrowed what the file's exclusions were written for.
     pub checks_exclusions: bool,
     pub command_line: CommandLine,
+    pub tests: NamedTests,
     /// Where relative test names start, for a build without a test tree of its own.
     pub test_directory: PathBuf,
-    pub preset: Option<Preset>,
+    /// Only with the preset.
+    pub keywords: Option<Keywords>,
+    pub aot: Option<AotCaches>,
+    pub flags_may_be_added: bool,
     pub slots: u32,
-    pub is_remote: bool,
+    pub common: &'a Common,
 }
+
+/// The indexes of a build and a suite.
+type Pair = (u32, usize);
 
 pub fn suite_stamp(suite: &Suite) -> String {
     stamp::of_sources(suite.outside.iter().chain([&suite.root]))
@@ -47,26 +57,13 @@ pub fn variables() -> impl Iterator<Item = (String, String)> {
         .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)))
 }
 
-impl Matrix {
+impl Matrix<'_> {
     pub fn expand(&self) -> Result<Plan> {
         let mut plan = Plan {
             builds: self.candidates.iter().map(|candidate| candidate.build.clone()).collect(),
             ..Plan::default()
         };
-        let mut selected: Vec<SelectedSuite> = Vec::new();
-        let mut suites_of_tree: BTreeMap<&Option<PathBuf>, Vec<usize>> = BTreeMap::new();
-        for candidate in &self.candidates {
-            let Entry::Vacant(entry) = suites_of_tree.entry(&candidate.test_tree) else { continue };
-            let own = candidate.test_tree.iter().flat_map(|tree| [tree.clone(), tree.join("test")]);
-            let found =
-                select(&self.command_line.tests, &own.chain([self.test_directory.clone()]).collect_vec())?;
-            entry.insert((selected.len()..selected.len() + found.len()).collect());
-            selected.extend(found);
-        }
-        let pairs = self.candidates.iter().zip(0..).flat_map(|(candidate, build)| {
-            suites_of_tree[&candidate.test_tree].iter().map(move |&suite| (build, suite))
-        });
-        let pairs: Vec<(u32, usize)> = pairs.collect();
+        let (selected, pairs) = self.select()?;
         self.check(&pairs, &selected)?;
 
         let combinations = self.axes.combinations();
@@ -78,10 +75,8 @@ impl Matrix {
         let mut lists = ProblemLists::default();
         for (build, index) in pairs {
             let (candidate, suite) = (&self.candidates[build as usize], &selected[index]);
-            let preset = self.preset.map(|Preset::MakeTest| {
-                let boot_jdk = candidate.boot_jdk.as_deref().filter(|_| !self.is_remote);
-                MakeTest::new(&suite.files, candidate.test_image.as_deref(), boot_jdk, self.slots)
-            });
+            let preset =
+                self.keywords.as_ref().map(|it| MakeTest::new(&suite.files, &candidate.spec, it, self.slots));
             let name = suite.files.name();
             // Two axes can come to the same flags, and that is one cell.
             let mut seen = BTreeSet::new();
@@ -97,18 +92,11 @@ impl Matrix {
                     continue;
                 }
                 let options = self.options(candidate, suite, combination, preset.as_ref())?;
-                let filter = Filter::new(&options, candidate.build.platform, suite, &mut lists)?;
-                let mut filtered: BTreeMap<NotRun, Vec<u32>> = BTreeMap::new();
-                for (reason, test) in suite
-                    .tests
-                    .values()
-                    .zip(0..)
-                    .filter_map(|(test, index)| Some((filter.rejects(test)?, index)))
-                {
-                    filtered.entry(reason).or_default().push(test);
-                }
-                let filtered =
-                    filtered.into_iter().map(|(reason, tests)| Filtered { reason, tests }).collect();
+                let filtered = filtered(&options, candidate, suite, &mut lists)?;
+                let flag_effects = match preset.as_ref().filter(|_| self.flags_may_be_added) {
+                    Some(preset) => self.flag_effects(preset, &options, candidate, suite, &mut lists)?,
+                    None => Vec::new(),
+                };
                 plan.setups.push(Setup {
                     build,
                     suite: index as u32,
@@ -116,7 +104,7 @@ impl Matrix {
                     options,
                     omitted,
                     filtered,
-                    flag_effects: Vec::new(),
+                    flag_effects,
                 });
             }
         }
@@ -129,7 +117,7 @@ impl Matrix {
                 tests: suite.tests.into_values().map(|selected| selected.test).collect(),
             };
             // On a remote farm the bundle's digest says what the sources are.
-            if !self.is_remote {
+            if !self.is_remote() {
                 suite.stamp = suite_stamp(&suite);
             }
             plan.suites.push(suite);
@@ -138,8 +126,76 @@ impl Matrix {
         Ok(plan)
     }
 
+    fn is_remote(&self) -> bool {
+        self.common.remote().is_some()
+    }
+
+    /// The suites of all test trees, and the indexes of each build and suite that go together.
+    fn select(&self) -> Result<(Vec<SelectedSuite>, Vec<Pair>)> {
+        let mut selected: Vec<SelectedSuite> = Vec::new();
+        let mut suites_of_tree: BTreeMap<&Option<PathBuf>, Vec<usize>> = BTreeMap::new();
+        for candidate in &self.candidates {
+            let Entry::Vacant(entry) = suites_of_tree.entry(&candidate.test_tree) else { continue };
+            let own = candidate.test_tree.iter().flat_map(|tree| [tree.clone(), tree.join("test")]);
+            let bases = own.chain([self.test_directory.clone()]).chain(self.tests.top.clone()).collect_vec();
+            let found = select_sets(self.tests.sets.iter().map(Vec::as_slice), &bases)?;
+            entry.insert((selected.len()..selected.len() + found.len()).collect());
+            selected.extend(found);
+        }
+        let CommandLine { statuses, output, .. } = &self.command_line;
+        if !statuses.is_empty() {
+            last_status::narrow(&mut selected, statuses, output.work_directory.as_deref(), self.common)?;
+        }
+        if let Some(keywords) = &self.keywords {
+            keywords.check_problem_lists(
+                &selected.iter().map(|suite| suite.files.root.as_path()).collect_vec(),
+            )?;
+        }
+        let pairs = self.candidates.iter().zip(0..).flat_map(|(candidate, build)| {
+            suites_of_tree[&candidate.test_tree].iter().map(move |&suite| (build, suite))
+        });
+        Ok((selected, pairs.collect()))
+    }
+
+    /// What the preset would have added to `options`, had the flags that a search adds been there from the start.
+    fn flag_effects(
+        &self,
+        preset: &MakeTest,
+        options: &JtregOptions,
+        candidate: &Candidate,
+        suite: &SelectedSuite,
+        lists: &mut ProblemLists,
+    ) -> Result<Vec<FlagEffect>> {
+        let has_own_factor = candidate.timeout_factor.or(self.command_line.options.timeout_factor).is_some();
+        let mut effects = Vec::new();
+        for (flags, unless) in TELLING_FLAGS {
+            let [flags, unless] =
+                [flags, unless].map(|flags| flags.iter().map(|&it| it.to_owned()).collect_vec());
+            let all = options.flags().chain(&flags).cloned().collect_vec();
+            let mut excluding = JtregOptions::default();
+            // Whoever runs the listed tests wants none left out for being listed.
+            if !options.has(OptionName::Match) {
+                excluding.other.extend(
+                    preset.lists_for(&all).iter().map(|list| OptionName::Exclude.with(list.display())),
+                );
+            }
+            let factor = Some(preset.timeout_factor(&all));
+            let effect = FlagEffect {
+                flags,
+                unless,
+                timeout_factor: factor.filter(|_| !has_own_factor && factor != options.timeout_factor),
+                filtered: filtered(&excluding, candidate, suite, lists)?,
+            };
+            if !effect.applies_to(options) && (effect.timeout_factor.is_some() || !effect.filtered.is_empty())
+            {
+                effects.push(effect);
+            }
+        }
+        Ok(effects)
+    }
+
     /// Limits are applied before exclusions, so that a huge matrix is refused without being built.
-    fn check(&self, pairs: &[(u32, usize)], suites: &[SelectedSuite]) -> Result<()> {
+    fn check(&self, pairs: &[Pair], suites: &[SelectedSuite]) -> Result<()> {
         let setups = pairs.len().saturating_mul(self.axes.count());
         ensure!(setups <= MAX_SETUPS, InvalidPlan::TooManySetups(setups));
         let cells = pairs
@@ -178,13 +234,9 @@ impl Matrix {
         options.mode = mode.or(suite.files.default_mode()).unwrap_or_default();
         options.vary(&combination.variation);
         options.timeout_factor = candidate.timeout_factor.or(options.timeout_factor);
-        let native = candidate.test_image.as_deref().and_then(|image| native_path(image, &suite.files));
-        for (name, path) in
-            [(OptionName::NativePath, native), (OptionName::CompileJdk, candidate.compile_jdk.clone())]
-        {
-            if let Some(path) = path.filter(|_| !options.has(name.clone())) {
-                options.other.push(name.with(text(&path)?));
-            }
+        add_from_test_image(&mut options, &candidate.spec, &suite.files)?;
+        if let Some(path) = candidate.compile_jdk.as_ref().filter(|_| !options.has(OptionName::CompileJdk)) {
+            options.other.push(OptionName::CompileJdk.with(text(path)?));
         }
         let jdk = &candidate.build.jdk;
         ensure!(
@@ -192,7 +244,7 @@ impl Matrix {
             "{jdk} has no bin/javac; install a whole JDK, or name one with -compilejdk:"
         );
         ensure!(
-            self.is_remote || !candidate.is_on_worker,
+            self.is_remote() || !candidate.is_on_worker,
             "`worker:{jdk}` is for a shared farm; name it with --coordinator"
         );
         let is_old = candidate.build.feature().is_some_and(|version| version < 11);
@@ -200,10 +252,40 @@ impl Matrix {
             options.recording.is_none() || !is_old,
             "--jfr needs JDK 11 or later; for {jdk}, start a recording with --flags"
         );
-        if let Some(preset) = preset {
-            preset.apply(&mut options);
+        if let (Some(aot), Some(keywords)) = (&self.aot, &self.keywords) {
+            let trainer = candidate.spec.in_test_image("setup_aot/TestSetupAOT.jar", "AOT_JDK")?;
+            let flags = keywords.vm_options.iter().chain(options.flags()).cloned().collect_vec();
+            let cache = aot.get(&candidate.build, &trainer, &flags)?;
+            options.vm_options.push(format!("-XX:AOTCache={}", text(&cache)?));
         }
-        options.environment = travelling_variables(&options, variables(), !self.is_remote);
-        Ok(options)
+        if let Some(preset) = preset {
+            preset.apply(&mut options)?;
+        }
+        let pasted_java = self.command_line.program.as_ref().and_then(|program| program.java.as_ref());
+        let harness =
+            pasted_java.or(preset.and(candidate.spec.jtreg_jdk.as_ref())).filter(|_| !self.is_remote());
+        let mut environment = travelling_variables(&options, variables(), !self.is_remote());
+        if let Some(java) = harness {
+            environment.insert("JTREG_JAVA".to_owned(), text(java)?);
+        }
+        environment.append(&mut options.environment);
+        Ok(JtregOptions { environment, ..options })
     }
+}
+
+/// The tests of the suite that these options leave out, by reason.
+fn filtered(
+    options: &JtregOptions,
+    candidate: &Candidate,
+    suite: &SelectedSuite,
+    lists: &mut ProblemLists,
+) -> Result<Vec<Filtered>> {
+    let filter = Filter::new(options, candidate.build.platform, suite, lists)?;
+    let mut by_reason: BTreeMap<NotRun, Vec<u32>> = BTreeMap::new();
+    for (test, index) in suite.tests.values().zip(0..) {
+        if let Some(reason) = filter.rejects(test) {
+            by_reason.entry(reason).or_default().push(index);
+        }
+    }
+    Ok(by_reason.into_iter().map(|(reason, tests)| Filtered { reason, tests }).collect())
 }

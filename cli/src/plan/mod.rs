@@ -1,13 +1,17 @@
-//! From the command line and the campaign file to a submission. Nothing here starts a JVM.
+//! From the command line and the campaign file to a submission. Only the making of an AOT cache starts a JVM.
 
+mod aot;
 mod axes;
 mod builds;
 pub mod candidates;
 mod exclusions;
 mod file;
+mod last_status;
+mod make_test;
 mod matrix;
 pub mod questions;
 mod recheck;
+mod request;
 pub mod sending;
 
 use std::path::{Path, PathBuf};
@@ -15,15 +19,18 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use jtfarm_jtreg::command_line::{CommandLine, Output};
-use jtfarm_jtreg::install::default_jdk;
+use jtfarm_jtreg::preset::Keywords;
 use jtfarm_model::{ARM, ExecutionMode, MAX_SLOTS, Settings, StopRule, Submission};
 
+use self::aot::AotCaches;
 use self::axes::{Axes, UNNAMED, Value};
-use self::builds::{named, resolve};
-use self::file::{BuildEntry, CampaignFile};
+use self::builds::{Candidate, resolve};
+use self::file::CampaignFile;
 use self::matrix::Matrix;
 pub use self::matrix::{suite_stamp, variables};
-use crate::arguments::{Common, FailOn, RunArguments, run_options};
+use self::request::Request;
+use crate::arguments::{Common, FailOn, RunArguments};
+use crate::view;
 
 /// Unless it is limited otherwise, `--until-below` gives a cell the runs in which the bound makes this many failures.
 const FAILURES_AT_BOUND: f64 = 100.0;
@@ -55,8 +62,15 @@ fn here() -> Result<PathBuf> {
     std::env::current_dir().context("cannot find the current directory")
 }
 
+/// What the cells are for.
+#[derive(Clone, Copy, PartialEq)]
+enum Purpose {
+    Runs,
+    Question,
+}
+
 pub fn plan(arguments: &RunArguments, common: &Common) -> Result<Planned> {
-    plan_arm(arguments, common, &Arm::default())
+    plan_for(Purpose::Runs, arguments, common, &Arm::default())
 }
 
 /// The cells that a question starts from.
@@ -65,16 +79,34 @@ fn plan_question(arguments: &RunArguments, common: &Common) -> Result<Planned> {
 }
 
 fn plan_arm(arguments: &RunArguments, common: &Common, arm: &Arm) -> Result<Planned> {
+    plan_for(Purpose::Question, arguments, common, arm)
+}
+
+fn plan_for(purpose: Purpose, arguments: &RunArguments, common: &Common, arm: &Arm) -> Result<Planned> {
     let (here, is_remote) = (here()?, common.remote().is_some());
     let file = match &arguments.file {
         Some(path) => CampaignFile::read(path)?,
         None => CampaignFile::default(),
     };
-    let mut command_line = command_line(arguments, &file, &here)?;
+    let mut request = Request::read(arguments, &file, arm, &here)?;
+    let candidates = candidates(arguments, &file, &request, &here, is_remote)?;
     let mut settings = settings(arguments, &file, is_remote)?;
-    settings.slots = arguments.slots.or(command_line.concurrency).or(file.slots);
+    settings.slots = arguments.slots.or(request.command_line.concurrency).or(file.slots);
+    // This machine says nothing of a worker's, and too small a share would fail tests for want of heap.
+    let default_slots = if is_remote { 1 } else { jtfarm_worker::machine::default_slots() };
+    if let Some(keywords) = &request.keywords {
+        count_as_make(keywords, purpose, arguments, &mut settings.stop)?;
+        let scaled = keywords.jobs_factor.map(|factor| (factor * f64::from(default_slots)).round() as u32);
+        let configured = candidates.iter().find_map(|candidate| candidate.spec.test_jobs).or(scaled);
+        settings.slots =
+            settings.slots.or(configured.filter(|_| !is_remote).map(|it| it.clamp(1, MAX_SLOTS)));
+    }
+    ensure!(
+        purpose == Purpose::Runs || settings.stop.retries.is_none(),
+        "this command counts every failure, and has no use for retries; leave them out"
+    );
     if let Some(list) = &arguments.recheck {
-        recheck::apply(&resolve(&here, list), &mut command_line, &mut settings)?;
+        recheck::apply(&resolve(&here, list), &mut request, &mut settings)?;
     }
     let recording = arguments
         .jfr
@@ -82,42 +114,35 @@ fn plan_arm(arguments: &RunArguments, common: &Common, arm: &Arm) -> Result<Plan
         .map(|settings| (settings, &here))
         .or(file.jfr.as_ref().map(|settings| (settings, &file.directory)));
     if let Some((settings, directory)) = recording {
-        record(&mut command_line, settings, directory)?;
+        record(&mut request.command_line, settings, directory)?;
     }
+    let Request { command_line, mut tests, test_directory, replaces_tests, keywords, remarks, .. } = request;
     ensure!(
-        !command_line.tests.is_empty(),
-        "no test is named; give files, directories or groups, as you would to jtreg"
+        !tests.sets.is_empty(),
+        "no test is named; give files, directories or groups as you would to jtreg, or TEST= as you would to make"
     );
+    if let Some(tree) = arm.tests.map(|tree| resolve(&here, tree)) {
+        for selector in tests.sets.iter_mut().flatten() {
+            *selector = questions::in_tree(selector, tests.top.as_ref().unwrap_or(&test_directory), &tree)?;
+        }
+    }
+    remarks.iter().for_each(|remark| view::note(remark));
 
     let matrix = &arguments.matrix;
-    let platforms = if matrix.platform.is_empty() { &file.platforms } else { &matrix.platform };
-    let jtreg = matrix
-        .jtreg
-        .clone()
-        .or(command_line.program.clone().and_then(|program| program.jtreg))
-        .or(file.jtreg.as_ref().map(|path| resolve(&file.directory, path)));
-    let entries = match arm.build.map(named) {
-        Some((name, path)) if resolve(&here, path).join("spec.gmk").exists() => {
-            vec![(BuildEntry { name, dir: Some(path.into()), ..BuildEntry::default() }, here.clone())]
-        }
-        Some((name, path)) => {
-            vec![(BuildEntry { name, jdk: Some(path.into()), ..BuildEntry::default() }, here.clone())]
-        }
-        None => build_entries(arguments, &file, &command_line, &here)?,
+    let aot = match keywords.as_ref().and_then(|keywords| keywords.aot) {
+        Some(training) => Some(AotCaches {
+            directory: common.data_dir()?.join("aot"),
+            training,
+            creates: !arguments.dry_run,
+        }),
+        None => None,
     };
-    let named_here = !arguments.jtreg_arguments.is_empty() && command_line.tests != file.tests.0;
-    let test_directory =
-        command_line.base.clone().unwrap_or(if named_here { here.clone() } else { file.directory.clone() });
-    if let Some(tree) = arm.tests {
-        for selector in &mut command_line.tests {
-            *selector = questions::in_tree(selector, &test_directory, &resolve(&here, tree))?;
-        }
-    }
     let matrix = Matrix {
-        candidates: builds::candidates(&entries, platforms, jtreg.as_deref())?,
+        candidates,
         axes: axes(arguments, &file, arm, &here)?,
         exclusions: exclusions::parse(&file.exclude)?,
-        checks_exclusions: !named_here
+        checks_exclusions: !replaces_tests
+            && command_line.statuses.is_empty()
             && matrix.jdk.len()
                 + matrix.build.len()
                 + matrix.platform.len()
@@ -126,14 +151,14 @@ fn plan_arm(arguments: &RunArguments, common: &Common, arm: &Arm) -> Result<Plan
                 + matrix.condition.len()
                 + usize::from(arm.build.is_some())
                 == 0,
+        tests,
         test_directory,
-        preset: matrix.preset.or(file.preset),
-        // This machine says nothing of a worker's, and too small a share would fail tests for want of heap.
-        slots: settings
-            .slots
-            .unwrap_or_else(|| if is_remote { 1 } else { jtfarm_worker::machine::default_slots() }),
+        keywords,
+        aot,
+        flags_may_be_added: purpose == Purpose::Question,
+        slots: settings.slots.unwrap_or(default_slots),
         command_line,
-        is_remote,
+        common,
     };
     let mut plan = matrix.expand()?;
     for (setup, name) in plan.setups.iter_mut().zip(arm.name.into_iter().cycle()) {
@@ -152,6 +177,48 @@ fn plan_arm(arguments: &RunArguments, common: &Common, arm: &Arm) -> Result<Plan
         dry_run: arguments.dry_run,
         detach: arguments.detach,
     })
+}
+
+fn candidates(
+    arguments: &RunArguments,
+    file: &CampaignFile,
+    Request { command_line, builds, variables, .. }: &Request,
+    here: &Path,
+    is_remote: bool,
+) -> Result<Vec<Candidate>> {
+    let matrix = &arguments.matrix;
+    let platforms = if matrix.platform.is_empty() { &file.platforms } else { &matrix.platform };
+    let jtreg = (matrix.jtreg.clone())
+        .or(variables.path("JT_HOME", here)?)
+        .or(command_line.program.clone().and_then(|program| program.jtreg))
+        .or(file.jtreg.as_ref().map(|path| resolve(&file.directory, path)));
+    let mut candidates = builds::candidates(builds, platforms, jtreg.as_deref())?;
+    for candidate in &mut candidates {
+        candidate.compile_jdk = variables.path("JDK_FOR_COMPILE", here)?.or(candidate.compile_jdk.take());
+        if is_remote {
+            candidate.spec = std::mem::take(&mut candidate.spec).for_other_machines();
+        }
+        candidate.spec.override_with(variables, here)?;
+    }
+    Ok(candidates)
+}
+
+/// `REPEAT_COUNT` and `RETRY_COUNT`, where no option says otherwise.
+fn count_as_make(
+    keywords: &Keywords,
+    purpose: Purpose,
+    arguments: &RunArguments,
+    stop: &mut StopRule,
+) -> Result<()> {
+    if let Some(runs) = keywords.repeat_count.filter(|_| arguments.stop.runs.is_none()) {
+        stop.runs = Some(runs);
+        // make stops repeating at the first failure. A question or a bound needs to see more than one.
+        if purpose == Purpose::Runs && stop.until_below.is_none() {
+            stop.max_failures.get_or_insert(1);
+        }
+    }
+    stop.retries = arguments.retries.or(keywords.retry_count).or(stop.retries);
+    Ok(stop.validate()?)
 }
 
 fn settings(arguments: &RunArguments, file: &CampaignFile, is_remote: bool) -> Result<Settings> {
@@ -235,53 +302,6 @@ fn record(command_line: &mut CommandLine, settings: &str, directory: &Path) -> R
         }
     });
     Ok(())
-}
-
-/// The file's options come first, so that those on the command line override them.
-fn command_line(arguments: &RunArguments, file: &CampaignFile, here: &Path) -> Result<CommandLine> {
-    let lists = file
-        .problem_lists
-        .0
-        .iter()
-        .map(|list| format!("-exclude:{}", resolve(&file.directory, list).display()));
-    let written: Vec<String> = file.jtreg_options.0.iter().cloned().chain(lists).collect();
-    let mut written = CommandLine::parse(&written, &file.directory, &[])?;
-    written.tests.extend(file.tests.0.iter().cloned());
-    Ok(written.followed_by(CommandLine::parse(&arguments.jtreg_arguments, here, &run_options())?))
-}
-
-fn build_entries(
-    arguments: &RunArguments,
-    file: &CampaignFile,
-    command_line: &CommandLine,
-    here: &Path,
-) -> Result<Vec<(BuildEntry, PathBuf)>> {
-    let jdk = |text: &String| {
-        let (name, path) = named(text);
-        BuildEntry { name, jdk: Some(path.to_owned()), ..BuildEntry::default() }
-    };
-    let directory = |text: &String| {
-        let (name, path) = named(text);
-        BuildEntry { name, dir: Some(path.into()), ..BuildEntry::default() }
-    };
-    let typed = arguments.matrix.jdk.iter().map(jdk).chain(arguments.matrix.build.iter().map(directory));
-    let mut entries: Vec<_> = typed.map(|entry| (entry, here.to_owned())).collect();
-    if entries.is_empty() {
-        entries.extend(
-            file.jdk
-                .0
-                .iter()
-                .map(jdk)
-                .chain(file.builds.iter().cloned())
-                .map(|entry| (entry, file.directory.clone())),
-        );
-    }
-    if entries.is_empty() {
-        let home = command_line.jdk.clone().map_or_else(default_jdk, Ok)?;
-        entries
-            .push((BuildEntry { jdk: Some(builds::text(&home)?), ..BuildEntry::default() }, here.to_owned()));
-    }
-    Ok(entries)
 }
 
 fn axes(arguments: &RunArguments, file: &CampaignFile, arm: &Arm, here: &Path) -> Result<Axes> {

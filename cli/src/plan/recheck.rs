@@ -3,7 +3,6 @@
 use std::path::Path;
 
 use anyhow::{Result, ensure};
-use jtfarm_jtreg::command_line::CommandLine;
 use jtfarm_jtreg::jtr::split_name;
 use jtfarm_jtreg::problem_list::ProblemList;
 use jtfarm_jtreg::read_text;
@@ -13,6 +12,7 @@ use jtfarm_model::text::{printable, shorten};
 use jtfarm_model::{OptionName, Settings, StopRule};
 
 use super::builds::text;
+use super::request::Request;
 use crate::view;
 
 /// Enough to show that a test fails less often than 1%, which is what takes an entry off its list.
@@ -21,7 +21,8 @@ const RUNS: u32 = 300;
 const MOST_STALE_ENTRIES: usize = 1000;
 const LONGEST_ENTRY: usize = 300;
 
-pub fn apply(list: &Path, command_line: &mut CommandLine, settings: &mut Settings) -> Result<()> {
+pub fn apply(list: &Path, request: &mut Request, settings: &mut Settings) -> Result<()> {
+    let Request { command_line, tests, test_directory, .. } = request;
     let entries = ProblemList::parse(&read_text(list)?);
     let list = list.canonicalize()?;
     settings.rechecks = list.file_name().map(|name| name.to_string_lossy().into_owned());
@@ -35,10 +36,10 @@ pub fn apply(list: &Path, command_line: &mut CommandLine, settings: &mut Setting
     });
     other.push(OptionName::Match.with(text(&list)?));
 
-    let runs_whole_list = command_line.tests.is_empty();
+    let runs_whole_list = tests.sets.is_empty();
     // A list that is kept outside its suite is for the suite of the tests that are named.
-    let base = command_line.base.clone().map_or_else(super::here, Ok)?;
-    let named = command_line.tests.iter().map(|test| base.join(test)).filter(|path| path.exists());
+    let base = tests.top.as_ref().unwrap_or(test_directory);
+    let named = tests.sets.iter().flatten().map(|test| base.join(test)).filter(|path| path.exists());
     let mut places = [list.clone()].into_iter().chain(named);
     let Some(root) = places.find_map(|path| find_root(&path).map(Path::to_owned)) else {
         ensure!(!runs_whole_list, "{} is in no test suite; also name the suite's directory", list.display());
@@ -68,9 +69,9 @@ pub fn apply(list: &Path, command_line: &mut CommandLine, settings: &mut Setting
                 root.display()
             );
         } else if runs_whole_list {
-            command_line.tests.push(file);
+            tests.sets.push(vec![file]);
         }
     }
-    ensure!(!command_line.tests.is_empty(), "{} lists no test that exists", list.display());
+    ensure!(!tests.sets.is_empty(), "{} lists no test that exists", list.display());
     Ok(())
 }
