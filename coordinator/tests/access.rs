@@ -199,6 +199,7 @@ async fn a_worker_cannot_report_on_anothers_lease_or_take_its_name() {
         duration: Default::default(),
         seed: None,
         not_replayable: None,
+        agents: Vec::new(),
         evidence: None,
     };
     let reports =

@@ -2,6 +2,7 @@
 //!
 //! This crate reads files and starts no process but a JDK's launcher, to ask for its version.
 
+pub mod agent;
 pub mod capture;
 pub mod command_line;
 pub mod description;

@@ -1,11 +1,14 @@
 //! The commands that jtreg used for a test, as templates that can be run again without it.
 
 use std::collections::BTreeMap;
+use std::convert::Infallible;
 use std::time::Duration;
 
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
+use crate::agent::command::merge_list_options;
+use crate::agent::protocol::MainRequest;
 use crate::invocation::RunOptions;
 
 pub const DEFAULT_TIMEOUT_SECONDS: u32 = 120;
@@ -17,6 +20,11 @@ pub(crate) const ARGUMENT_FILE: &str = "\0arguments\0";
 /// The run's own options as words, and as they stand within `test.java.opts`.
 pub(crate) const RUN_OPTIONS: &str = "\0options\0";
 pub(crate) const JOINED_RUN_OPTIONS: &str = "\0joined options\0";
+/// The directory that holds [`Recipe::agent_files`].
+pub(crate) const WORK: &str = "\0work\0";
+/// These two are filled last, and only if no agent with the same command is running already.
+pub(crate) const AGENT_ID: &str = "\0agent\0";
+pub(crate) const AGENT_PORT: &str = "\0port\0";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Recipe {
@@ -24,6 +32,14 @@ pub struct Recipe {
     pub exit_code_must_agree: bool,
     pub exclusive: bool,
     pub jtreg_version: String,
+    /// What an agent needs from jtreg's work directory, by relative path. Empty if no step runs in one.
+    pub agent_files: BTreeMap<String, Vec<u8>>,
+}
+
+impl Recipe {
+    pub fn uses_agents(&self) -> bool {
+        self.steps.iter().any(|step| step.request.is_some())
+    }
 }
 
 /// One Java action. Within a [`Recipe`] its text has slots; [`Step::fill`] gives one without.
@@ -32,10 +48,15 @@ pub struct Step {
     pub action: String,
     /// The action as the test describes it.
     pub reason: String,
+    /// The command of the action's own JVM, or of its agent.
     pub words: Vec<String>,
     pub environment: BTreeMap<String, String>,
+    /// What the agent is asked, if the action runs in one.
+    pub request: Option<MainRequest>,
     /// The files that jtreg writes before it starts the JVM, by path.
     pub files: BTreeMap<String, String>,
+    /// The action's limit before the timeout factor, and after it.
+    pub seconds: u32,
     pub timeout: Option<Duration>,
     pub expect_failure: bool,
 }
@@ -53,20 +74,21 @@ pub enum NotReplayable {
     CompilesLate,
     #[error("it needs a person")]
     Manual,
-    #[error("it runs in an agent JVM")]
-    Agent,
     #[error("jtreg prints its command ambiguously")]
     Ambiguous,
     #[error("its command names files of one jtreg run")]
     TiedToRun,
     #[error("it writes to its class directories")]
     WritesClasses,
+    #[error("a test that runs before it cannot be replayed")]
+    Predecessor,
     #[error("only jtreg can apply {0}")]
     Option(String),
 }
 
 /// What differs from one replay to the next.
 pub struct Places<'a> {
+    pub work: &'a str,
     pub classes: &'a str,
     pub scratch: &'a str,
     pub argument_file: &'a str,
@@ -88,18 +110,32 @@ pub fn replace_path(text: &str, path: &str, replacement: &str) -> String {
     replaced + &text[done..]
 }
 
+/// jtreg rounds down to whole seconds, and takes 0 as no limit.
+pub(crate) fn scaled_timeout(seconds: u32, factor: f32) -> Option<Duration> {
+    Some((seconds as f32 * factor) as u64).filter(|&seconds| seconds > 0).map(Duration::from_secs)
+}
+
+/// The part of a run's own options that the JVM of such an action gets.
+pub(crate) fn run_options_of(action: &str, run_options: &RunOptions) -> Vec<String> {
+    run_options.words().into_iter().filter(|word| action != "driver" || word.starts_with("-D")).collect()
+}
+
 impl Step {
     pub fn fill(&self, places: &Places) -> Self {
-        let own = places.run_options.words();
-        let fill = |text: &String| {
+        let (own, joined) =
+            (run_options_of(&self.action, places.run_options), places.run_options.words().join(" "));
+        let fill = |text: &str| {
             text.replace(CLASSES, places.classes)
+                .replace(WORK, places.work)
                 .replace(SCRATCH, places.scratch)
                 .replace(ARGUMENT_FILE, places.argument_file)
-                .replace(JOINED_RUN_OPTIONS, &own.join(" "))
+                .replace(JOINED_RUN_OPTIONS, &joined)
         };
         let fill_all = |map: &BTreeMap<String, String>| {
             map.iter().map(|(key, value)| (fill(key), fill(value))).collect()
         };
+        let Ok(request) =
+            self.request.as_ref().map(|it| it.map_text(|text| Ok::<_, Infallible>(fill(text)))).transpose();
         Self {
             action: self.action.clone(),
             reason: self.reason.clone(),
@@ -109,17 +145,50 @@ impl Step {
                 .flat_map(|word| if word == RUN_OPTIONS { own.clone() } else { vec![fill(word)] })
                 .collect(),
             environment: fill_all(&self.environment),
+            request,
             files: fill_all(&self.files),
+            seconds: self.seconds,
             timeout: self.timeout,
             expect_failure: self.expect_failure,
         }
     }
 
-    /// A command that a shell runs just as it was run here.
+    /// The command that starts a new agent for this step, which will connect to `port`.
+    pub fn agent_command(&self, id: u32, port: u16) -> Vec<String> {
+        let fill =
+            |word: &String| word.replace(AGENT_ID, &id.to_string()).replace(AGENT_PORT, &port.to_string());
+        self.words.iter().map(fill).collect()
+    }
+
+    /// The options of the JVM that runs the action.
+    pub fn jvm_options(&self) -> &[String] {
+        crate::rerun::jvm_options(&self.words)
+    }
+
+    /// A command that a shell runs just as it was run here. For an action in an agent, it runs the same
+    /// class with the same options in a JVM of its own.
     pub fn shell_command(&self, directory: &str) -> String {
+        let words = match &self.request {
+            None => self.words.clone(),
+            Some(request) => self.without_agent(request),
+        };
         let variables = self.environment.iter().map(|(name, value)| format!("{name}={value}"));
-        let words = variables.chain(self.words.iter().cloned()).map(|word| quote(&word)).join(" \\\n    ");
+        let words = variables.chain(words).map(|word| quote(&word)).join(" \\\n    ");
         format!("cd {} && env -i \\\n    {words}\n", quote(directory))
+    }
+
+    fn without_agent(&self, request: &MainRequest) -> Vec<String> {
+        let mut options = vec![format!("--class-path={}", request.class_path)];
+        options.extend(self.jvm_options().iter().cloned());
+        options.extend(request.properties.iter().map(|(name, value)| format!("-D{name}={value}")));
+        options.extend(request.exports.iter().map(|it| format!("--add-exports={it}=ALL-UNNAMED")));
+        options.extend(request.opens.iter().map(|it| format!("--add-opens={it}=ALL-UNNAMED")));
+        options.extend(request.added_modules.iter().map(|module| format!("--add-modules={module}")));
+        if !request.module_path.is_empty() {
+            options.push(format!("--module-path={}", request.module_path));
+        }
+        let options = merge_list_options(&options).unwrap_or(options);
+        [&self.words[..1], &options, std::slice::from_ref(&request.class), &request.arguments].concat()
     }
 }
 

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use crate::agent::command::AGENT_SERVER;
+
 pub(crate) const MAIN_WRAPPER: &str = "com.sun.javatest.regtest.agent.MainWrapper";
 const CONTINUED: &str = " \\\n";
 
@@ -34,9 +36,9 @@ impl Rerun {
     }
 }
 
-/// The options of the JVM; none unless the command is that of a Java action.
+/// The options of the JVM; none unless the command is that of a Java action or an agent.
 pub fn jvm_options(command: &[String]) -> &[String] {
-    let wrapper = command.iter().position(|word| word == MAIN_WRAPPER);
+    let wrapper = command.iter().position(|word| word == MAIN_WRAPPER || word == AGENT_SERVER);
     wrapper.and_then(|wrapper| command.get(1..wrapper)).unwrap_or_default()
 }
 

@@ -7,6 +7,7 @@ use itertools::Itertools;
 /// What starts a line on which `MainWrapper` reports to jtreg.
 pub const STATUS_PREFIX: &str = "STATUS:";
 const UNEXPECTED_EXIT: &str = "Unexpected exit from test";
+const SUCCESSFUL: &str = "Execution successful";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum StatusKind {
@@ -17,7 +18,8 @@ pub enum StatusKind {
 }
 
 impl StatusKind {
-    const ALL: [Self; 4] = [Self::Passed, Self::Failed, Self::Error, Self::NotRun];
+    /// In the order of jtreg's numbers for them.
+    pub(crate) const ALL: [Self; 4] = [Self::Passed, Self::Failed, Self::Error, Self::NotRun];
 
     fn word(self) -> &'static str {
         match self {
@@ -78,27 +80,32 @@ impl Status {
                 );
                 return Self::new(StatusKind::Error, &reason);
             }
-            None if code == StatusKind::Passed.exit_code() => Self::new(StatusKind::Passed, ""),
+            None if code == StatusKind::Passed.exit_code() => Self::new(StatusKind::Passed, SUCCESSFUL),
             None if code == StatusKind::Failed.exit_code() => {
                 Self::new(StatusKind::Failed, "Execution failed")
             }
             None => return Self::unexpected_exit(code),
         };
-        match (status.verdict, exit.expect_failure) {
-            (StatusKind::Error, _) => status,
-            _ if status.reason.starts_with(UNEXPECTED_EXIT) => status,
-            (StatusKind::Passed, false) if status.reason.is_empty() => {
-                Self::new(StatusKind::Passed, "Execution successful")
+        status.into_verdict(exit.expect_failure)
+    }
+
+    /// From what an action's JVM has reported to what jtreg says of the action. `expect_failure` is `/fail`.
+    pub fn into_verdict(self, expect_failure: bool) -> Self {
+        match (self.verdict, expect_failure) {
+            (StatusKind::Error, _) => self,
+            _ if self.reason.starts_with(UNEXPECTED_EXIT) => self,
+            (StatusKind::Passed, false) if self.reason.is_empty() => {
+                Self::new(StatusKind::Passed, SUCCESSFUL)
             }
-            (StatusKind::Passed, false) => status,
-            (StatusKind::Passed, true) if exit.status_line.is_none() => {
+            (StatusKind::Passed, false) => self,
+            (StatusKind::Passed, true) if self.reason == SUCCESSFUL => {
                 Self::new(StatusKind::Failed, "Execution passed unexpectedly")
             }
             (StatusKind::Passed, true) => {
-                Self::new(StatusKind::Failed, &format!("Execution passed unexpectedly: {}", status.reason))
+                Self::new(StatusKind::Failed, &format!("Execution passed unexpectedly: {}", self.reason))
             }
             (_, true) => Self::new(StatusKind::Passed, "Execution failed as expected"),
-            (_, false) => Self::new(StatusKind::Failed, &format!("Execution failed: {}", status.reason)),
+            (_, false) => Self::new(StatusKind::Failed, &format!("Execution failed: {}", self.reason)),
         }
     }
 
@@ -117,6 +124,25 @@ impl Status {
 
     pub fn timed_out(program: &str, millis: u128) -> Self {
         Self::new(StatusKind::Error, &format!("Program `{program}' timed out (timeout set to {millis}ms)."))
+    }
+
+    pub fn agent_timed_out(action: &str, seconds: u64, agent: u32) -> Self {
+        let reason =
+            format!("\"{action}\" action timed out with a timeout of {seconds} seconds on agent {agent}");
+        Self::new(StatusKind::Error, &reason)
+    }
+
+    /// The agent's connection ended, or fell silent, in the middle of an action.
+    pub fn agent_lost(cause: &str) -> Self {
+        Self::new(StatusKind::Error, &format!("Agent communication error: {cause}"))
+    }
+
+    /// Signatures are made of these words, so they are jtreg's, which finds out by waiting for the connection.
+    pub fn agent_not_started() -> Self {
+        Self::new(
+            StatusKind::Error,
+            "Cannot get VM for test: java.net.SocketTimeoutException: Accept timed out",
+        )
     }
 
     /// Each version and mode of jtreg words it differently. A status that merely quotes a test's

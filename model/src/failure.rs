@@ -13,6 +13,9 @@ pub const PASSING_SAMPLES: u32 = 10;
 /// The limit on all of one run's recordings, and again on its core files.
 pub const MAX_LARGE_BYTES: u64 = 16 << 30;
 
+/// An agent JVM is replaced when it has run this many tests.
+pub const MAX_TESTS_IN_AGENT: usize = 1000;
+
 /// What jtreg says when the suite's probe has failed.
 pub const PROBE_FAILED: &str = "failed to get JDK properties";
 
@@ -143,6 +146,9 @@ pub struct Evidence {
     pub load: f32,
     #[serde(default)]
     pub disturbed: Disturbed,
+    /// The tests that had used the run's agent JVMs, the earliest first.
+    #[serde(default)]
+    pub predecessors: Vec<String>,
 }
 
 impl Evidence {
@@ -153,6 +159,7 @@ impl Evidence {
             && self.artifacts.len() + self.signatures.len() <= 10_000
             && self.disturbed.disturbances.len() <= 10_000
             && self.disturbed.patch.len() <= 1 << 20
+            && self.predecessors.len() <= MAX_TESTS_IN_AGENT
             && self.signatures.iter().all(|signature| signature.id.len() <= 64)
     }
 }

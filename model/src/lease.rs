@@ -6,8 +6,8 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Artifact, Build, CampaignId, CellId, Evidence, JtregOptions, LeaseId, Mount, NotRun, Outcome, Plan, Run,
-    Setup, Signature, Test, Way,
+    AgentTurn, Artifact, Build, CampaignId, CellId, Evidence, JtregOptions, LeaseId, Mount, NotRun, Outcome,
+    Plan, Run, Setup, Signature, Test, Way,
 };
 
 /// A batch of runs lent to one worker, with all that it needs to execute them.
@@ -41,6 +41,10 @@ pub struct Job {
     pub suite_stamp: String,
     pub options: JtregOptions,
     pub mounts: Vec<Mount>,
+    /// It has several tests, so that those of one pass take turns in the same agent JVMs.
+    pub shares_agents: bool,
+    /// The tests that `options.after` names.
+    pub predecessors: Vec<Test>,
 }
 
 impl Job {
@@ -52,6 +56,8 @@ impl Job {
             suite_stamp: suite.stamp.clone(),
             options: plan.options(setup),
             mounts: plan.mounts.clone(),
+            shares_agents: suite.tests.len() - setup.omitted.len() > 1,
+            predecessors: suite.named(&setup.options.after).cloned().collect(),
         }
     }
 }
@@ -112,6 +118,9 @@ pub struct Execution {
     /// Why the cell cannot be replayed, if that is known.
     pub not_replayable: Option<String>,
     pub evidence: Option<Box<Evidence>>,
+    /// One for each shared agent JVM that ran an action of the test.
+    #[serde(default)]
+    pub agents: Vec<AgentTurn>,
 }
 
 impl RunReport {
@@ -130,6 +139,11 @@ impl Ending {
 }
 
 impl Execution {
+    /// A run of which nothing more is known yet.
+    pub fn new(outcome: Outcome, way: Way, duration: Duration) -> Self {
+        Self { outcome, way, duration, seed: None, not_replayable: None, evidence: None, agents: Vec::new() }
+    }
+
     pub fn signatures(&self) -> &[Signature] {
         self.evidence.as_ref().map_or(&[], |evidence| &evidence.signatures)
     }

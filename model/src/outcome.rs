@@ -42,7 +42,19 @@ impl Outcome {
 #[strum(serialize_all = "snake_case")]
 pub enum Way {
     Jtreg,
+    /// Without jtreg, in JVMs that no other test has used.
     Replay,
+    /// A replay in an agent JVM that other tests of the same pass had used.
+    SharedAgent,
+}
+
+/// A run's place among the tests that one agent JVM ran.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct AgentTurn {
+    /// Tells the agents of one pass apart.
+    pub agent: u32,
+    /// How many tests had used the agent before.
+    pub turn: u32,
 }
 
 impl Way {

@@ -78,6 +78,13 @@ pub struct Suite {
     pub tests: Vec<Test>,
 }
 
+impl Suite {
+    /// In the order of the names. One that the suite lacks is left out.
+    pub fn named(&self, names: &[String]) -> impl Iterator<Item = &Test> {
+        names.iter().filter_map(|name| self.tests.iter().find(|test| test.name == *name))
+    }
+}
+
 /// What a worker must know of a test before jtreg has run it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -174,6 +181,9 @@ pub struct JtregOptions {
     pub conditions: Conditions,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub disturbances: Vec<Disturbance>,
+    /// Tests of the same suite that run first, in this order and in the same agent JVMs. Their results do not count.
+    #[serde(default)]
+    pub after: Vec<String>,
 }
 
 impl JtregOptions {

@@ -173,6 +173,7 @@ pub struct RunRecord {
     pub host: String,
     /// Since the Unix epoch.
     pub ended_millis: u64,
+    pub agents: Vec<crate::AgentTurn>,
 }
 
 /// A way to write a report.

@@ -94,7 +94,16 @@ impl RunResult {
     pub fn record(&self) -> RunRecord {
         let Execution { outcome, way, seed, .. } = self.execution;
         let (millis, ended_millis) = (self.execution.millis(), self.received.as_millis() as u64);
-        RunRecord { run: self.run, outcome, way, millis, seed, host: self.host.clone(), ended_millis }
+        RunRecord {
+            run: self.run,
+            outcome,
+            way,
+            millis,
+            seed,
+            host: self.host.clone(),
+            ended_millis,
+            agents: self.execution.agents.clone(),
+        }
     }
 }
 

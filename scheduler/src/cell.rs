@@ -26,7 +26,7 @@ pub fn count(state: &mut CellState, ordinal: u32, execution: &Execution, aimed: 
     state.total_millis += u64::from(millis);
     state.recent_millis = Some(state.recent_millis.map_or(millis, |recent| u32::midpoint(recent, millis)));
     state.strikes = 0;
-    if execution.not_replayable.is_some() || way == Way::Replay && !state.replay_distrusted {
+    if execution.not_replayable.is_some() || way != Way::Jtreg && !state.replay_distrusted {
         state.not_replayable.clone_from(&execution.not_replayable);
     }
 
@@ -34,8 +34,9 @@ pub fn count(state: &mut CellState, ordinal: u32, execution: &Execution, aimed: 
         state.collision = Some(execution.evidence.as_ref().map(|it| it.status.clone()).unwrap_or_default());
     }
 
+    // Runs in shared agents are left out, since other tests may be why they differ from a control run.
     let evidence =
-        || log_evidence_of_difference(state.tally[Way::Jtreg].into(), state.tally.replayed().into());
+        || log_evidence_of_difference(state.tally[Way::Jtreg].into(), state.tally[Way::Replay].into());
     if !state.replay_distrusted
         && state.counted().failures() > 0
         && evidence() > (f64::from(cells) / DISTRUST_ERROR).ln()

@@ -108,14 +108,7 @@ mod tests {
         for letter in tries.chars() {
             assert_eq!(confirmation.next_try_is_without_jfr(), letter.is_lowercase(), "{tries}");
             let outcome = if letter.eq_ignore_ascii_case(&'P') { Outcome::Passed } else { Outcome::Failed };
-            let execution = Execution {
-                outcome,
-                way: Way::Jtreg,
-                duration: Default::default(),
-                seed: None,
-                not_replayable: None,
-                evidence: None,
-            };
+            let execution = Execution::new(outcome, Way::Jtreg, Default::default());
             let ran = Ran { flag_conflict: (letter == 'C').then(String::new), ..execution.into() };
             match confirmation.resolve(Run { cell: CellId(0), ordinal: 0 }, ran.into(), has_jfr) {
                 Resolution::TryAgain => {}

@@ -40,9 +40,15 @@ impl Controls {
         self.time += time;
     }
 
+    /// A failure in a shared agent may be an earlier test's doing, so a control, which has the agent to itself,
+    /// cannot be compared with it. The cell gets fresh agents until one of those runs has passed.
+    pub fn need_fresh_agent(&self) -> bool {
+        let has_passed_alone = self.tally[Way::Replay].passed > 0;
+        self.tally[Way::SharedAgent].failures() > 0 && !has_passed_alone
+    }
+
     pub fn are_due(&self) -> bool {
-        let replayed = self.tally.replayed();
-        let (replays, failures) = (replayed.runs(), replayed.failures());
+        let (replays, alone) = (self.tally.replayed().runs(), self.tally[Way::Replay]);
         if replays == 0 || self.is_under_way {
             return false;
         }
@@ -50,7 +56,7 @@ impl Controls {
         let cost = self.time.checked_div(self.finished).unwrap_or(mean_replay + JTREG_OVERHEAD);
         // Replays that all fail get a control each. A rare failure gets none, as none could confirm it.
         let is_suspicious = self.tally[Way::Jtreg].failures() == 0
-            && u64::from(self.finished) < failures * failures / replays;
+            && u64::from(self.finished) < alone.failures().pow(2) / alone.runs().max(1);
         is_suspicious || self.time + cost <= self.replay_time.mul_f64(CONTROL_SHARE)
     }
 }

@@ -150,7 +150,7 @@ impl Runs {
         let (job, purpose) = (runs[0].ticket.job(), runs[0].purpose);
         let campaign = campaign_of(&mut self.campaigns, job.campaign);
         (campaign.last_served, campaign.last_active) = (Some(self.now), self.now);
-        let assign = |Placed { ticket, purpose, .. }: &Placed| {
+        let assign = |Placed { ticket, purpose, trial, .. }: &Placed| {
             let cell = campaign.cell_mut(ticket.run.cell);
             cell.needs_whole_worker = false;
             if *purpose == Purpose::Control {
@@ -161,6 +161,7 @@ impl Runs {
                 cell: ticket.cell.clone(),
                 is_sample: cell.samples < PASSING_SAMPLES,
                 needs_own_classes: !cell.leaves_classes_alone,
+                needs_fresh_agent: trial.is_some() || cell.controls.need_fresh_agent(),
                 is_suspect: cell.needs_own_process,
                 is_only_copy,
             }
@@ -192,6 +193,7 @@ impl Runs {
             seed,
             slots,
             conditions,
+            has_whole_worker,
         }));
     }
 

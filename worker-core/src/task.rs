@@ -25,6 +25,8 @@ pub struct Assignment {
     /// How many of the runs may go at once.
     pub slots: u32,
     pub conditions: Conditions,
+    /// Nothing else may be running, not even an idle agent JVM.
+    pub has_whole_worker: bool,
 }
 
 #[derive(Clone)]
@@ -35,6 +37,8 @@ pub struct AssignedRun {
     pub is_sample: bool,
     /// The test has not yet been seen to leave its classes alone, so a replay gets a copy of them.
     pub needs_own_classes: bool,
+    /// It must not follow other tests in an agent JVM.
+    pub needs_fresh_agent: bool,
     /// An earlier run of the cell asked for [`Isolation::OwnProcess`].
     pub is_suspect: bool,
     /// It must wait until no other worker on the machine runs the same test, and keep them from starting it.

@@ -10,6 +10,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::cache::Cache;
 use crate::conditions::InForce;
+use crate::execute::IdleAgents;
 use crate::keeper::Keepers;
 use crate::limits::Limits;
 use crate::workspace::Workspace;
@@ -17,6 +18,7 @@ use crate::workspace::Workspace;
 pub struct Context {
     pub workspace: Workspace,
     pub keepers: Keepers,
+    pub idle_agents: IdleAgents,
     pub limits: Limits,
     pub cache: Cache,
     pub checkouts: Arc<Checkouts>,

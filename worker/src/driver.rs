@@ -110,7 +110,9 @@ impl Driver {
             }
             core.poll(started.elapsed()).into_iter().for_each(|action| driver.perform(action));
         }
-        let _ = tokio::time::timeout(WIND_UP, &mut link).await;
+        let context = driver.context.clone();
+        let closing = driver.runtime().spawn(async move { context.idle_agents.close_all(&context).await });
+        let _ = tokio::join!(closing, tokio::time::timeout(WIND_UP, &mut link));
         Ok(())
     }
 
@@ -126,6 +128,8 @@ impl Driver {
         let (context, (uploads, reports)) = (Arc::new(context), (connection.clone(), inputs.clone()));
         runtime.spawn_blocking(move || keep_spool(spool, spool_inbox, &uploads, &reports));
         runtime.spawn(watch_disk(context.clone(), inputs.clone()));
+        let shared = context.clone();
+        runtime.spawn(async move { shared.idle_agents.close_expired_forever(&shared).await });
         let driver = Self {
             connection,
             link: Link::new(context.workspace.identity.clone()),
@@ -139,6 +143,10 @@ impl Driver {
             runtime: Some(runtime),
         };
         Ok((driver, inbox))
+    }
+
+    fn runtime(&self) -> &Runtime {
+        self.runtime.as_ref().expect("it is not being dropped")
     }
 
     /// Keeps what the core has no use for.
@@ -161,8 +169,7 @@ impl Driver {
         work: impl Future<Output = Input> + Send + 'static,
         broken: impl FnOnce(String) -> Input + Send + 'static,
     ) {
-        let (runtime, inputs) =
-            (self.runtime.as_ref().expect("it is not being dropped"), self.inputs.clone());
+        let (runtime, inputs) = (self.runtime(), self.inputs.clone());
         let working = runtime.spawn(tracing::Instrument::in_current_span(work));
         runtime.spawn(
             async move { inputs.send(working.await.unwrap_or_else(|error| broken(error.to_string()))) },
@@ -245,7 +252,7 @@ impl Driver {
     }
 
     fn in_background(&self, work: impl FnOnce() + Send + 'static) {
-        self.runtime.as_ref().expect("it is not being dropped").spawn_blocking(work);
+        self.runtime().spawn_blocking(work);
     }
 
     fn check_jdks(&self) {

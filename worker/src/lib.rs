@@ -79,6 +79,7 @@ pub async fn work(
         checkouts: Checkouts::open(&workspace.bundles(), cache_bytes, free_space_floor)?.into(),
         limits: limits::Limits::start(&workspace.directories())?,
         keepers: Default::default(),
+        idle_agents: Default::default(),
         conditions: Default::default(),
         staging,
         workspace,

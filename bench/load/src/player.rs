@@ -103,6 +103,7 @@ impl Player {
             duration: Duration::from_millis(self.random.random_range(500..1500)),
             seed: campaign.seed(run.ordinal),
             not_replayable: None,
+            agents: Vec::new(),
             evidence,
         })
     }

@@ -1,9 +1,11 @@
 //! A replayed JVM gets what jtreg's would.
 
+use std::collections::HashMap;
+
 use itertools::Itertools;
 use regex::Regex;
 
-use crate::lab::{Lab, cells, text};
+use crate::lab::{Finished, Lab, cells, text};
 
 const REPORT_SURROUNDINGS: &str = r#"
     Path temporary = Path.of(System.getProperty("java.io.tmpdir"));
@@ -12,20 +14,35 @@ const REPORT_SURROUNDINGS: &str = r#"
     seen.addAll(new java.util.TreeSet<>(java.util.List.of(Files.readString(Path.of("/proc/self/environ")).split("\0"))));
     seen.add("arguments " + String.join("|", args));
     seen.add("scratch " + java.util.List.of(new java.io.File(".").list()));
-    seen.add("stdin " + System.in.read() + " " + Files.readSymbolicLink(Path.of("/proc/self/fd/0")).toString().split(":")[0]);
-    seen.add("temporary " + java.util.List.of(temporary.toFile().list()));
+    seen.add("stdin " + Files.readSymbolicLink(Path.of("/proc/self/fd/0")).toString().split(":")[0]);
+    for (String key : new java.util.TreeSet<>(System.getProperties().stringPropertyNames())) {
+        seen.add("property " + key + "=" + System.getProperty(key));
+    }
+    Class<?> self = java.lang.invoke.MethodHandles.lookup().lookupClass();
+    if (self.getClassLoader() instanceof java.net.URLClassLoader loader) {
+        seen.add("loader " + java.util.List.of(loader.getURLs()));
+    } else {
+        seen.add("input " + System.in.read());
+    }
+    Module base = Object.class.getModule(), own = self.getModule();
+    seen.add("open " + base.isOpen("jdk.internal.misc", own) + " exported " + base.isExported("sun.nio.ch", own));
+    seen.add("thread " + Thread.currentThread().getName());
     String name = System.getProperty("test.name");
     Files.createFile(temporary.resolve(name));
     Files.createFile(Path.of("litter"));
     Files.write(NOTES.resolve("seen." + name + "." + replayed() + "." + turn()), seen);
 "#;
 
-/// Only the run's own directories and seed may differ.
+/// Only the run's own directories, seed and port may differ.
 fn normalized(seen: &str) -> String {
     let slots = [
         (r"/tmp/jtfarm-\w+/[0-9a-f]{7}", "TEMPORARY"),
-        (r"/[^:=\s]*/(runs/\w+/(work/)?classes|classes-\w+)", "CLASSES"),
+        (r"/[^:=\s]*/(runs/\w+/(work/)?classes(-\d+)?|classes-\w+)", "CLASSES"),
         (r"/[^:=\s]*\.jta", "ARGUMENT_FILE"),
+        (r"/[^:=\s]*/runs/\w+(/work)?(/jtData)?", "WORK"),
+        (r"user.dir=WORK\S*", "user.dir=SCRATCH"),
+        (r"agentServer\.\d+", "agentServer.ID"),
+        (r"(-id|-port)(\s)\d+", "$1${2}NUMBER"),
         (r"seed=-?\d+", "seed=SEED"),
     ];
     slots.iter().fold(seen.to_owned(), |text, (pattern, slot)| {
@@ -33,64 +50,69 @@ fn normalized(seen: &str) -> String {
     })
 }
 
-#[test]
-fn arguments_environment_and_directories_are_the_same_both_ways() {
+/// Runs each kind of action under jtreg and replayed, with the default seed and with another. Gives what the
+/// replays saw with the other seed.
+fn compare_both_ways(mode: &str, actions: &[(&'static str, &str)]) -> HashMap<&'static str, String> {
     let lab = Lab::new();
     lab.write("suite/lib/Library.java", "public class Library {}");
-    let modules = "@modules java.base/jdk.internal.misc:+open java.logging\n@library /lib\n@build Library";
-    let actions = [
-        ("Main", "@run main/othervm -Xss2m -Da=$x;* Main \"a b\" (c)|\\d é"),
+    let modules =
+        "@modules java.base/jdk.internal.misc:+open java.base/sun.nio.ch java.logging\n@library /lib\n@build Library";
+    let frameworks = [("Ng", "@run testng Ng"), ("Unit", "@run junit Unit")];
+    let common = [
         ("Driver", "@run driver Driver x"),
         ("Smart", "@run main Smart -child=\"${test.vm.opts} ${test.java.opts}\" ${test.classes}"),
-        ("Boot", "@run main/bootclasspath/othervm Boot"),
-        ("Ng", "@run testng Ng"),
-        ("Unit", "@run junit Unit"),
     ];
-    for (name, action) in actions {
-        let annotation = [("Ng", "org.testng.annotations"), ("Unit", "org.junit")]
-            .into_iter()
-            .find(|(test, _)| *test == name);
+    let actions = [actions, &common, &frameworks].concat();
+    for (name, action) in &actions {
+        let annotation =
+            [("Ng", "org.testng.annotations"), ("Unit", "org.junit")].into_iter().find(|(test, _)| test == name);
         let method = annotation.map(|(_, package)| {
             format!("}}\n@{package}.Test public void test() throws Exception {{ main(new String[0]);")
         });
-        lab.test(
-            name,
-            &format!("{modules}\n{action}"),
-            &format!("{REPORT_SURROUNDINGS}{}", method.unwrap_or_default()),
-        );
+        let body = format!("{REPORT_SURROUNDINGS}{}", method.unwrap_or_default());
+        lab.test(name, &format!("{modules}\n{action}"), &body);
     }
-    let flags = r#"--flags "-XX:CompileCommand=quiet '-Dspaced=a b'" -- -ea -Dvm={a,b} -javacoption:-encoding -javacoption:UTF-8 -e:EMPTY=,MINE"#;
-    for (name, _) in actions {
-        for mode in ["--no-replay", ""] {
-            let mut command =
-                lab.command(&format!("run --json -n 2 --slots 1 {mode} {flags} suite/{name}.java"));
-            let report = crate::lab::Finished::from(
-                command.env("MINE", "my value").env("SECRET", "x").output().unwrap(),
-            )
-            .json();
-            assert_eq!(cells(&report)[0]["passed"], 2, "{report}");
-        }
+    let flags = r#"--flags "-XX:CompileCommand=quiet '-Dspaced=a b' --add-opens=java.base/java.io=ALL-UNNAMED"
+        -- -ea -Dvm={a,b} -javacoption:-encoding -javacoption:UTF-8 -e:EMPTY=,MINE -timeoutFactor:2"#;
+    for way in ["--no-replay", ""] {
+        let mut command = lab.command(&format!("run --json -n 2 --slots 1 {way} {flags} {mode} suite"));
+        let report = Finished::from(command.env("MINE", "my value").env("SECRET", "x").output().unwrap()).json();
+        assert!(cells(&report).iter().all(|cell| cell["passed"] == 2), "{report}");
+    }
+    let compare = |&(name, _): &(&'static str, &str)| {
         let seen = |replayed| {
-            lab.notes(&format!("seen.{name}.java.{replayed}"))
-                .iter()
-                .map(|seen| normalized(seen))
-                .collect_vec()
+            lab.notes(&format!("seen.{name}.java.{replayed}")).iter().map(|seen| normalized(seen)).collect_vec()
         };
         let (under_jtreg, replayed) = (seen(false), seen(true));
-        assert_eq!(replayed.len(), 2, "{name}");
+        assert_eq!((under_jtreg.len(), replayed.len()), (2, 2), "{name}");
         for (theirs, ours) in under_jtreg.iter().zip(&replayed) {
-            assert_eq!(theirs.lines().collect_vec(), ours.lines().collect_vec(), "{name}");
+            theirs.lines().zip_longest(ours.lines()).for_each(|pair| {
+                assert_eq!(pair.clone().left(), pair.right(), "{name}");
+            });
         }
-        assert!(
-            !replayed[0].contains("seed=") && replayed[1].contains("\n-Djdk.test.lib.random.seed=SEED\n")
-        );
-        assert!(
-            replayed[1].contains("MINE=my value\n")
-                && !replayed[1].contains("SECRET")
-                && replayed[1].ends_with("temporary []\n")
-        );
+        assert!(!replayed[0].contains("seed=") && replayed[1].contains("\n-Djdk.test.lib.random.seed=SEED\n"));
+        assert!(replayed[1].contains("MINE=my value\n") && !replayed[1].contains("SECRET"));
+        assert!(replayed[1].contains("\nscratch []\n"), "{name}");
         assert_eq!(replayed[1].contains("\n-ea\n"), name != "Driver");
-    }
+        (name, replayed[1].clone())
+    };
+    actions.iter().map(compare).collect()
+}
+
+#[test]
+fn a_jvm_of_its_own_gets_the_same_both_ways() {
+    let actions = [
+        ("Main", "@run main/othervm -Xss2m -Da=$x;* Main \"a b\" (c)|\\d é"),
+        ("Boot", "@run main/bootclasspath/othervm Boot"),
+    ];
+    let seen = compare_both_ways("-othervm", &actions);
+    assert!(seen["Main"].contains("\ninput -1\n") && seen["Main"].contains("\nthread MainThread\n"));
+}
+
+#[test]
+fn an_agent_gets_the_same_both_ways() {
+    let seen = compare_both_ways("-agentvm", &[("Main", "@run main Main \"a b\" (c)|\\d é")]);
+    assert!(seen["Main"].contains("\nopen true exported true\nthread AgentVMThread\n"), "{}", seen["Main"]);
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! The binary, as users call it, with real jtreg and real JVMs.
 
+mod agents;
 mod answers;
 mod bad_input;
 mod caching;

@@ -129,29 +129,6 @@ fn what_cannot_be_replayed_runs_under_jtreg_and_says_why() {
 }
 
 #[test]
-fn in_agent_mode_only_tests_with_jvms_of_their_own_are_replayed() {
-    let lab = Lab::new();
-    lab.test("InAgent", "", "");
-    lab.test("Own", "@run main/othervm Own", "");
-    lab.test("Mixed", "@run driver Mixed\n@run main/othervm Mixed", "");
-    lab.test("Hangs", "@run main/timeout=2 Hangs", "if (turn() > 0) Thread.sleep(600_000);");
-    let report = lab.json("run -n 2 --slots 1 -agentvm suite");
-    let expected = [
-        ("InAgent", "2 passed"),
-        ("Own", "2 passed, 1 replayed"),
-        ("Mixed", "2 passed"),
-        ("Hangs", "1 passed, 1 timed_out"),
-    ];
-    for (name, outcomes) in expected {
-        assert_eq!(
-            (counts(cell(&report, name)).as_str(), text(&cell(&report, name)["mode"])),
-            (outcomes, "agentvm"),
-            "{name}"
-        );
-    }
-}
-
-#[test]
 fn replays_that_differ_from_jtreg_are_set_aside_and_done_again() {
     let lab = Lab::new();
     lab.test("Unfaithful", "", r#"if (replayed()) throw new Error("replayed" + (char) ('g' + turn()));"#);

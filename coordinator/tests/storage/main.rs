@@ -17,6 +17,7 @@ fn execution(signature: Option<Signature>, artifacts: Vec<Artifact>) -> Executio
         duration: Duration::from_millis(100),
         seed: None,
         not_replayable: None,
+        agents: Vec::new(),
         evidence: signature.map(evidence).map(Box::new),
     }
 }

@@ -83,7 +83,7 @@ enumerations! {
     }
     CampaignState { Running, Interrupted, Finished, Incomplete, Cancelled }
     Outcome { Passed, Failed, Crashed, TimedOut, Skipped, HostFault, Collision }
-    Way { Jtreg, Replay }
+    Way { Jtreg, Replay, SharedAgent }
     IntervalMethod { ClopperPearson, ConfidenceSequence }
     FailureKind {
         Exception, TestMethods, OutputAnalyzer, IrRule, Gtest, VmError, Signal, NativeOutOfMemory, CodeCacheFull,
@@ -106,7 +106,7 @@ messages! {
     Setup { build, suite, axes, options, omitted, filtered, flag_effects }
     FlagEffect { flags, unless, timeout_factor, filtered }
     Filtered { reason, tests }
-    JtregOptions { mode, vm_options, java_options, launcher_options, timeout_factor, other, environment, recording, keeps_default_seed, seeds_stress, conditions, disturbances }
+    JtregOptions { mode, vm_options, java_options, launcher_options, timeout_factor, other, environment, recording, keeps_default_seed, seeds_stress, conditions, disturbances, after }
     Mount { path, bundle, inner }
     NotRun { kind, detail, unusable_flags }
     Settings { name, stop, aim, tolerates_known, baseline, rechecks, stale_entries, no_replay, priority, slots, workers, labels, wait_for_workers, tethered }
@@ -126,19 +126,20 @@ messages! {
     SignatureReport { signature, count, uncounted, example_run, occurrences, rule, bug, merged }
     Occurrences { cell, host, count }
     Artifact { name, size, digest, dropped }
-    Evidence { status, signatures, artifacts, load, disturbed }
+    Evidence { status, signatures, artifacts, load, disturbed, predecessors }
     Failure { id, campaign, run, outcome, way, seed, host, ended, duration, superseded, evidence }
     FailureReport { label, failure, counted }
-    RunRecord { run, outcome, way, millis, seed, host, ended_millis }
+    RunRecord { run, outcome, way, millis, seed, host, ended_millis, agents }
+    AgentTurn { agent, turn }
 
     Machine { name, platforms, slots, most_slots, cores, memory_bytes, cpu_features, os, labels }
     Heartbeat { newest, held, running, paused }
     RunningCell { campaign, cell }
     RunReport { sequence, lease, campaign, run, ending }
-    Execution { outcome, way, duration, seed, not_replayable, evidence }
+    Execution { outcome, way, duration, seed, not_replayable, evidence, agents }
     Lease { id, campaign, terms, jobs, cells, runs }
     Terms { user, priority, slots, wait_after_failure }
-    Job { build, suite_root, suite_stamp, options, mounts }
+    Job { build, suite_root, suite_stamp, options, mounts, shares_agents, predecessors }
     LeasedCell { id, setup, test, no_replay, alone, one_copy_at_a_time }
     WorkerFault { detail }
     Recall { lease, abort, runs }

@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use itertools::Itertools;
-use jtfarm_model::{CellId, Outcome, Report, RunId, RunRecord, Way};
+use jtfarm_model::{AgentTurn, CellId, Outcome, Report, RunId, RunRecord, Way};
 use serde::Serialize;
 
 use crate::naming::Naming;
@@ -23,10 +23,12 @@ struct Row<'a> {
     seed: Option<i64>,
     host: &'a str,
     counted: bool,
+    agents: &'a [AgentTurn],
 }
 
 impl<'a> Row<'a> {
-    fn of(report: &Report, RunRecord { run, outcome, way, millis, seed, host, .. }: &'a RunRecord) -> Self {
+    fn of(report: &Report, record: &'a RunRecord) -> Self {
+        let RunRecord { run, outcome, way, millis, seed, host, agents, .. } = record;
         let replays_set_aside = report.cells[run.cell.0 as usize].set_aside.is_some();
         Self {
             run: run.id(report.campaign.id),
@@ -38,6 +40,7 @@ impl<'a> Row<'a> {
             seed: *seed,
             host,
             counted: outcome.is_counted(*way, replays_set_aside),
+            agents,
         }
     }
 }

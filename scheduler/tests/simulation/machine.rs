@@ -172,7 +172,7 @@ impl SimulatedMachine {
                 let mode = if self.replays {
                     CellMode::Replayable
                 } else {
-                    CellMode::JtregOnly(NotReplayable::Agent)
+                    CellMode::JtregOnly(NotReplayable::TestsCompiler)
                 };
                 let cached =
                     || Cached { modes: Modes::all(mode.clone()), classes: ClassesKey(0), is_compiled: true };

@@ -46,5 +46,16 @@ fn ran(outcome: Outcome, way: Way, duration: Duration) -> (Ending, Duration) {
         let signature = Signature { id, kind: FailureKind::Exception, title, lines, version: 1 };
         Box::new(Evidence { signatures: vec![signature], ..Evidence::default() })
     });
-    (Ending::Ran(Execution { outcome, way, duration, seed: None, not_replayable: None, evidence }), duration)
+    (
+        Ending::Ran(Execution {
+            outcome,
+            way,
+            duration,
+            seed: None,
+            not_replayable: None,
+            agents: Vec::new(),
+            evidence,
+        }),
+        duration,
+    )
 }

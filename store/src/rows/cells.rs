@@ -11,7 +11,7 @@ enumerations! {
     Outcome {
         Passed = 0, Failed = 1, Crashed = 2, TimedOut = 3, Skipped = 4, HostFault = 5, Collision = 6,
     }
-    Way { Jtreg = 0, Replay = 1 }
+    Way { Jtreg = 0, Replay = 1, SharedAgent = 2 }
     Side { Below = 0, Above = 1 }
     NotRunKind {
         Requires = 0, Modules = 1, ProblemList = 2, Keyword = 3, TimeLimit = 4, Ignored = 5,
@@ -73,6 +73,11 @@ structs! {
         #[prost(sfixed64, optional, tag = 5)] seed: Option<i64>,
         #[prost(string, tag = 6)] host: String,
         #[prost(uint64, tag = 7)] ended_millis: u64,
+        #[prost(message, repeated, tag = 8)] agents: Vec<AgentTurn>,
+    }
+    AgentTurn {
+        #[prost(fixed32, tag = 1)] agent: u32,
+        #[prost(uint32, tag = 2)] turn: u32,
     }
     LeaseRecord {
         #[prost(uint64, tag = 1)] id: u64,

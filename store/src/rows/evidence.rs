@@ -31,6 +31,7 @@ structs! {
         #[prost(message, repeated, tag = 3)] artifacts: Vec<Artifact>,
         #[prost(float, tag = 4)] load: f32,
         #[prost(message, optional, tag = 20)] disturbed: Option<Disturbed>,
+        #[prost(string, repeated, tag = 6)] predecessors: Vec<String>,
     }
     Signature {
         #[prost(string, tag = 1)] id: String,

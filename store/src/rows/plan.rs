@@ -77,6 +77,7 @@ structs! {
         #[prost(bool, tag = 10)] seeds_stress: bool,
         #[prost(message, optional, tag = 11)] conditions: Option<Conditions>,
         #[prost(string, repeated, tag = 20)] disturbances: Vec<String>,
+        #[prost(string, repeated, tag = 14)] after: Vec<String>,
     }
     Conditions {
         #[prost(uint32, tag = 1)] cpus: u32,

@@ -65,6 +65,7 @@ fn failure(campaign: CampaignId, ordinal: u32, cause: &str, name: &str, content:
         duration: Duration::ZERO,
         seed: None,
         not_replayable: None,
+        agents: Vec::new(),
         evidence,
     };
     let run = Run { cell: CellId(0), ordinal };

@@ -4,26 +4,29 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fs;
 use std::io;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use jtfarm_jtreg::agent::{AgentUse, AgentUsers};
 use jtfarm_jtreg::capture::Capture;
-use jtfarm_jtreg::invocation::{ANNOUNCEMENT_PREFIX, Announcement, Invocation, RunOptions};
+use jtfarm_jtreg::invocation::{ANNOUNCEMENT_PREFIX, Announcement, Invocation, RecipeShape, RunOptions};
 use jtfarm_jtreg::jtr::{Jtr, Section, result_stem, without_query};
+use jtfarm_jtreg::recipe::NotReplayable;
 use jtfarm_jtreg::rerun::{Rerun, jvm_options};
 use jtfarm_jtreg::selection::has_changed;
 use jtfarm_jtreg::status::Status;
 use jtfarm_model::{NotRun, NotRunKind, OptionName, Test, Way};
 use jtfarm_triage::PROBE;
-use jtfarm_worker_core::{Attempt, CacheChange, Finished, Isolation, TaskProgress};
+use jtfarm_worker_core::{Attempt, CacheChange, CellMode, Finished, Isolation, TaskProgress};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use super::console::{filtered, probe_failed, ran_to_its_end, refusal};
 use super::interference::{Interrupted, settle, unless_starved, wait_for_room};
+use super::predecessors::Predecessors;
 use super::supervision::{Interference, Supervision};
 use super::verdict::{Completed, LastJvm, judge};
-use super::{Executor, Task, Tell, broken, host_fault};
+use super::{Executor, Task, Tell, agent_users, broken, host_fault, record_agent_use};
 use crate::context::blocking;
 use crate::keeper::{Command, Ended, Reply, Request};
 use crate::workspace::{Sandbox, exclusive_lock_file};
@@ -46,6 +49,16 @@ struct WorkDirectory {
     sandbox: Sandbox,
     work: String,
     run_options: RunOptions,
+    agent_users: Mutex<AgentUsers>,
+}
+
+/// What jtreg has left of one test.
+struct TestResult {
+    jtr: Jtr,
+    text: String,
+    /// How the test can be run from now on, unless the cache could not be written.
+    mode: Option<CellMode>,
+    agent_use: AgentUse,
 }
 
 struct Tracking<'a> {
@@ -55,6 +68,7 @@ struct Tracking<'a> {
     last_word: Instant,
     /// How many tests jtreg has started.
     started: usize,
+    predecessors: Predecessors<'a>,
 }
 
 impl Tracking<'_> {
@@ -80,9 +94,16 @@ impl Tracking<'_> {
 
 impl Executor for Batch {
     async fn run(task: Arc<Task>, tell: Tell<'_>) {
+        let predecessors = Predecessors::new(&task.ready.job.predecessors);
         let unstarted = (0..task.assignment.runs.len()).collect();
-        let mut tracking =
-            Tracking { tell, unstarted, running: BTreeMap::new(), last_word: Instant::now(), started: 0 };
+        let mut tracking = Tracking {
+            tell,
+            unstarted,
+            running: BTreeMap::new(),
+            last_word: Instant::now(),
+            started: 0,
+            predecessors,
+        };
         if let Err(error) = Arc::new(Self(task.clone())).attempt(&task.cancel, &mut tracking).await {
             for index in tracking.blamed() {
                 tracking.finish(index, broken(&task, &error).await);
@@ -198,14 +219,14 @@ impl Batch {
         self.0.ready.cache.seed(
             Path::new(&work),
             self.0.assignment.slots,
-            self.0.assignment.runs.iter().map(|run| &run.cell.test),
+            self.0.assignment.runs.iter().map(|run| &run.cell.test).chain(&self.0.ready.job.predecessors),
         )?;
         let run_options =
             RunOptions::new(&self.0.ready.job.options, Some(&sandbox.temporary), self.0.assignment.seed);
         let changed = (0..self.0.assignment.runs.len())
             .filter(|&index| has_changed(&self.0.ready.job.suite_root, self.test(index)))
             .collect();
-        Ok((WorkDirectory { sandbox, work, run_options }, changed))
+        Ok((WorkDirectory { sandbox, work, run_options, agent_users: agent_users().into() }, changed))
     }
 
     async fn follow(
@@ -214,6 +235,8 @@ impl Batch {
         place: &Arc<WorkDirectory>,
         tracking: &mut Tracking<'_>,
     ) -> io::Result<Ended> {
+        let counted = tracking.unstarted.iter().map(|&index| self.test(index));
+        let tests = self.0.ready.job.predecessors.iter().chain(counted);
         let invocation = Invocation {
             job: &self.0.ready.job,
             run_options: &place.run_options,
@@ -221,7 +244,7 @@ impl Batch {
             work: &place.work,
             lock: &exclusive_lock_file(),
             concurrency: self.0.assignment.slots,
-            tests: tracking.unstarted.iter().map(|&index| self.test(index).name.as_str()).collect(),
+            tests: tests.map(|test| test.name.as_str()).collect(),
         };
         let command = Command {
             words: invocation.words(),
@@ -235,7 +258,7 @@ impl Batch {
         let indexes: HashMap<&str, usize> = (0..self.0.assignment.runs.len())
             .map(|index| (without_query(&self.test(index).name), index))
             .collect();
-        let (mut slots, mut timed_out) = (self.0.assignment.slots, false);
+        let (mut slots, mut timed_out, mut unread) = (self.0.assignment.slots, false, None);
         loop {
             let needed = (tracking.running.len() as u32).max(1);
             let idle_at =
@@ -257,25 +280,35 @@ impl Batch {
             };
             let line = match reply {
                 Reply::Announced(line) => line,
-                Reply::Ended(ended) => return Ok(ended),
-                Reply::CannotStart(why) => return Err(io::Error::other(why)),
-                Reply::Swept => {
-                    return Err(io::Error::other("the keeper is out of step"));
+                Reply::Ended(ended) => {
+                    // jtreg has left a predecessor out.
+                    if let Some(index) = unread {
+                        self.take_result(supervision, place, index, tracking).await;
+                    }
+                    return Ok(ended);
                 }
+                other => return Err(other.into_error()),
             };
             match Announcement::parse(&line) {
                 Some(Announcement::Started(name)) => {
                     tracking.started += 1;
+                    tracking.predecessors.started(name);
                     if let Some(index) = indexes.get(name).and_then(|index| tracking.unstarted.take(index)) {
                         tracking.running.insert(index, Instant::now());
                         (tracking.tell)(TaskProgress::Started(index));
                     }
                 }
                 Some(Announcement::Finished(name)) => {
-                    let index = indexes.get(name).copied();
-                    if let Some(index) = index.filter(|index| {
+                    if let Some(test) = tracking.predecessors.finished().cloned() {
+                        let (batch, place) = (self.clone(), place.clone());
+                        blocking(move || batch.read(&place, &test)).await?;
+                    }
+                    let is_open = |index: &usize| {
                         tracking.running.contains_key(index) || tracking.unstarted.contains(index)
-                    }) {
+                    };
+                    unread = indexes.get(name).copied().filter(is_open).or(unread);
+                    // The result would end the task, and those that are still to come would have no recipes.
+                    if let Some(index) = unread.take_if(|_| tracking.predecessors.have_all_run()) {
                         self.take_result(supervision, place, index, tracking).await;
                     }
                 }
@@ -298,8 +331,8 @@ impl Batch {
         }
         let start = tracking.running.get(&index).unwrap_or(&tracking.last_word);
         let starved = supervision.starved_since(start.into_std());
-        let (batch, place) = (self.clone(), place.clone());
-        let finished = match blocking(move || batch.read_result(&place, index)).await {
+        let (batch, place, is_in_order) = (self.clone(), place.clone(), tracking.predecessors.are_in_order);
+        let finished = match blocking(move || batch.read_result(&place, index, is_in_order)).await {
             Ok(finished) => unless_starved(&self.0, finished, starved),
             Err(error) => broken(&self.0, &error).await.into(),
         };
@@ -338,7 +371,7 @@ impl Batch {
         let after = |start: Instant, seconds: u32, grace| {
             start.checked_add(Duration::try_from_secs_f64(f64::from(seconds) * factor).ok()? + grace)
         };
-        if tracking.running.is_empty() {
+        if tracking.running.is_empty() && tracking.predecessors.running().is_none() {
             return after(tracking.last_word, START_UP_SECONDS, START_UP_GRACE);
         }
         let options = &self.0.ready.job.options;
@@ -346,19 +379,19 @@ impl Batch {
             options.values(OptionName::TimeoutHandlerTimeout).find_map(|seconds| seconds.parse::<u32>().ok());
         let seconds = given.filter(|&seconds| seconds > 0).map_or(HANDLER_SECONDS, u64::from);
         let handler = Duration::from_secs(if options.has(OptionName::TimeoutHandler) { seconds } else { 0 });
-        let deadline = |(&index, &start): (&usize, &Instant)| {
-            let test = self.test(index);
+        let deadline = |(test, start): (&Test, Instant)| {
             let seconds = if test.exclusive { test.time_limit.saturating_mul(20) } else { test.time_limit };
             after(start, seconds, TEST_GRACE + handler).filter(|_| seconds > 0)
         };
+        let running = tracking.running.iter().map(|(&index, &start)| (self.test(index), start));
+        let predecessor = tracking.predecessors.running().map(|test| (test, tracking.last_word));
         // The last, so that no test that is within its limits is cut off.
-        tracking.running.iter().map(deadline).collect::<Option<Vec<_>>>()?.into_iter().max()
+        running.chain(predecessor).map(deadline).collect::<Option<Vec<_>>>()?.into_iter().max()
     }
 
-    fn read_result(&self, place: &WorkDirectory, index: usize) -> io::Result<Finished> {
-        let test = self.test(index);
-        let stem = format!("{}/{}", place.work, result_stem(&test.name));
-        let file = format!("{stem}.jtr");
+    /// Reads a test's result, and keeps in the cache what it shows.
+    fn read(&self, place: &WorkDirectory, test: &Test) -> io::Result<TestResult> {
+        let file = format!("{}/{}.jtr", place.work, result_stem(&test.name));
         let text = String::from_utf8_lossy(&fs::read(&file)?).into_owned();
         let jtr = Jtr::parse(&text).map_err(io::Error::other)?;
         let capture = Capture {
@@ -373,10 +406,27 @@ impl Batch {
             self.0.assignment.slots > 1,
             fs::metadata(&file)?.modified()?,
         );
-        let cache_change = captured
+        let mode = captured
             .inspect_err(|error| tracing::warn!(%error, test = test.name, "cannot cache a test"))
-            .ok()
-            .map(CacheChange::Mode);
+            .ok();
+        let agent_use = place.agent_users.lock().expect("no holder of the lock panics").add(&test.name, &jtr);
+        Ok(TestResult { jtr, text, mode, agent_use })
+    }
+
+    fn read_result(&self, place: &WorkDirectory, index: usize, is_in_order: bool) -> io::Result<Finished> {
+        let (Task { ready, assignment, .. }, test) = (&*self.0, self.test(index));
+        let TestResult { jtr, text, mut mode, agent_use } = self.read(place, test)?;
+        let stem = format!("{}/{}", place.work, result_stem(&test.name));
+        let shape = RecipeShape::of(&ready.job.options, assignment.seed);
+        if ready.job.predecessors.iter().any(|test| ready.cache.captured(test, shape).is_none()) {
+            mode = Some(CellMode::JtregOnly(NotReplayable::Predecessor));
+        }
+        let can_be_replayed = mode == Some(CellMode::Replayable) && !assignment.runs[index].cell.no_replay;
+        let cache_change = mode.map(CacheChange::Mode);
+        // Only a replay can run the tests in the order that is wanted.
+        if !is_in_order && can_be_replayed {
+            return Ok(Finished { cache_change, ..Attempt::Again.into() });
+        }
 
         let millis = jtr.property("elapsed").split(' ').next().and_then(|millis| millis.parse().ok());
         let completed = Completed {
@@ -389,7 +439,8 @@ impl Batch {
             seed: place.run_options.seed(),
             is_sample: self.0.assignment.runs[index].is_sample,
         };
-        let attempt = judge(&self.0, &completed)?;
+        let mut attempt = judge(&self.0, &completed)?;
+        record_agent_use(&ready.job, &mut attempt, agent_use);
         jtfarm_bundle::remove_tree(Path::new(&stem));
         Ok(Finished { attempt, cache_change, isolation: None })
     }

@@ -75,12 +75,8 @@ fn fail(
     lines: &str,
 ) -> io::Result<Attempt> {
     let mut ran = Ran::from(Execution {
-        outcome: Outcome::Failed,
-        way: task.assignment.way,
-        duration: run.duration,
         seed: run.seed,
-        not_replayable: None,
-        evidence: None,
+        ..Execution::new(Outcome::Failed, task.assignment.way, run.duration)
     });
     let mut gathering = Gathering::new(&task.context.staging, &task.ready.secrets)?;
     if !run.output.is_empty() {

@@ -1,10 +1,13 @@
 //! Executes a task's runs in one of the ways: many under one jtreg process, or one by replay.
 
+mod action;
+mod agent;
 mod batch;
 mod console;
 pub mod evidence;
 mod interference;
 mod masking;
+mod predecessors;
 pub mod recordings;
 mod replay;
 mod scratch;
@@ -15,11 +18,13 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use jtfarm_jtreg::agent::{AgentUse, AgentUsers};
 use jtfarm_jtreg::secrets::Secrets;
-use jtfarm_model::{Evidence, Execution, Outcome, Way};
+use jtfarm_model::{Evidence, Execution, Job, Outcome, Way};
 use jtfarm_worker_core::{Assignment, Attempt, Event, Finished, TaskProgress, Unusable};
 use tokio_util::sync::CancellationToken;
 
+pub use self::replay::IdleAgents;
 use crate::conditions::Guards;
 use crate::context::Context;
 use crate::copies::RunningCopy;
@@ -47,6 +52,7 @@ trait Executor {
 pub async fn execute(task: Task, send: impl Fn(Event) + Sync) {
     let task = Arc::new(task);
     let Task { context, ready, assignment, cancel, .. } = &*task;
+    context.idle_agents.make_way_for(&task).await;
     let (runs, locks) = (&assignment.runs, context.workspace.copy_locks.as_deref());
     // Exclusive tests take turns by another lock, so their tasks may overlap although their runs do not.
     let locks_for = |index: usize| locks.filter(|_| !runs[index].cell.test.exclusive);
@@ -86,7 +92,21 @@ pub async fn execute(task: Task, send: impl Fn(Event) + Sync) {
     };
     match assignment.way {
         Way::Jtreg => batch::Batch::run(task.clone(), &tell).await,
-        Way::Replay => replay::Replay::run(task.clone(), &tell).await,
+        Way::Replay | Way::SharedAgent => replay::Replay::run(task.clone(), &tell).await,
+    }
+}
+
+fn agent_users() -> AgentUsers {
+    AgentUsers::new(uuid::Uuid::new_v4().as_fields().0)
+}
+
+fn record_agent_use(job: &Job, attempt: &mut Attempt, agent_use: AgentUse) {
+    let Attempt::Ran(ran) = attempt else { return };
+    if job.shares_agents {
+        ran.execution.agents = agent_use.turns;
+    }
+    if let Some(evidence) = &mut ran.execution.evidence {
+        evidence.predecessors = agent_use.predecessors;
     }
 }
 
@@ -112,13 +132,13 @@ pub fn host_fault(cause: &str, lines: &str, way: Way) -> Attempt {
     let evidence = Evidence {
         status: cause.to_owned(),
         signatures: vec![jtfarm_triage::host_fault(cause, lines)],
-        artifacts: Vec::new(),
         load: crate::machine::load_average(),
         ..Evidence::default()
     };
-    let (outcome, evidence) = (Outcome::HostFault, Some(Box::new(evidence)));
-    let execution =
-        Execution { outcome, way, duration: Duration::ZERO, seed: None, not_replayable: None, evidence };
+    let execution = Execution {
+        evidence: Some(Box::new(evidence)),
+        ..Execution::new(Outcome::HostFault, way, Duration::ZERO)
+    };
     Attempt::Ran(Box::new(execution.into()))
 }
 

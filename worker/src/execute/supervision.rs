@@ -44,13 +44,17 @@ pub enum Interference {
 
 impl<'a> Supervision<'a> {
     pub fn begin(context: &'a Context, sandbox: &Sandbox) -> io::Result<Self> {
-        let keeper = context.keepers.take()?;
+        Ok(Self::resume(context, sandbox, context.keepers.take()?))
+    }
+
+    /// Goes on with a keeper that [`Self::pause`] gave.
+    pub fn resume(context: &'a Context, sandbox: &Sandbox, keeper: Keeper) -> Self {
         let watch = context.limits.watch(Footprint {
             keeper: keeper.pid,
             group: keeper.group.as_ref().map(|group| group.0.clone()),
             directories: vec![sandbox.directory.clone().into(), sandbox.temporary.clone().into()],
         });
-        Ok(Self { context, keeper, watch, deadline: None, has_sent_kill: false })
+        Self { context, keeper, watch, deadline: None, has_sent_kill: false }
     }
 
     pub async fn send(&mut self, request: &Request) -> io::Result<()> {
@@ -76,6 +80,21 @@ impl<'a> Supervision<'a> {
                 Some(()) = overdue => return Err(io::Error::other("the run's keeper does not answer")),
             }
         }
+    }
+
+    /// Returns if the processes are to be stopped for a shortage.
+    pub async fn stopped(&self) {
+        self.watch.stopped().await;
+    }
+
+    /// Whether the processes may stay for another run. A shortage that failed this one may have only just begun.
+    pub async fn may_stay(&self, has_passed: bool) -> bool {
+        if has_passed { self.watch.shortage().is_none() } else { !self.is_stopped().await }
+    }
+
+    /// Leaves the processes alive, in place of a sweep.
+    pub fn pause(self) -> Keeper {
+        self.keeper
     }
 
     /// Whether the processes have been stopped for a shortage, even for one that has only just begun.

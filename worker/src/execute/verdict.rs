@@ -53,14 +53,7 @@ pub struct LastJvm {
 pub fn judge(task: &Task, completed: &Completed) -> io::Result<Attempt> {
     let Task { context, ready, .. } = task;
     let Completed { jtr, way, duration, seed, .. } = *completed;
-    let mut ran = Ran::from(Execution {
-        outcome: Outcome::Passed,
-        way,
-        duration,
-        seed,
-        not_replayable: None,
-        evidence: None,
-    });
+    let mut ran = Ran::from(Execution { seed, ..Execution::new(Outcome::Passed, way, duration) });
     let has_passed = jtr.status.verdict == StatusKind::Passed;
     let recordings =
         recordings::examine(completed.scratch, ready.job.options.recording.is_some(), has_passed);

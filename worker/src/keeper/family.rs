@@ -67,6 +67,10 @@ impl Family {
         self.exit_codes.borrow_mut().remove(&pid);
     }
 
+    pub fn has_exited(&self, pid: Pid) -> bool {
+        self.exit_codes.borrow().contains_key(&pid)
+    }
+
     pub async fn exit_code(&self, pid: Pid) -> i32 {
         loop {
             let reaped = self.reaped.notified();

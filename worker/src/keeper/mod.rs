@@ -3,7 +3,8 @@
 //! It adopts whatever they leave behind, and kills all of it when it is told to or when its standard
 //! input closes. So nothing outlives a run, even if the worker is killed.
 
-mod capture;
+mod agents;
+pub(crate) mod capture;
 mod family;
 mod held_streams;
 pub(crate) mod processes;
@@ -53,6 +54,17 @@ pub(crate) enum Request {
     },
     /// Kill the running process and all others at once.
     Kill,
+    /// Start a JVM that stays while other requests are served.
+    StartAgent(Command),
+    /// Give what the agent with this process id has printed since the last time.
+    TakeAgentOutput(i32),
+    /// The same, and kill all processes. With a `jstack`, dump their threads first.
+    EndAgent {
+        pid: i32,
+        jstack: Option<String>,
+    },
+    /// The agents have been told to exit, so give them a moment before the next request. There is no reply.
+    WaitForAgents,
     /// Kill whatever is left.
     Sweep,
 }
@@ -62,7 +74,29 @@ pub(crate) enum Reply {
     Announced(String),
     Ended(Ended),
     CannotStart(String),
+    /// With its process id.
+    AgentStarted(i32),
+    AgentOutput(AgentOutput),
     Swept,
+}
+
+impl Reply {
+    /// For a reply that is not the one that was waited for.
+    pub fn into_error(self) -> io::Error {
+        match self {
+            Self::CannotStart(why) => io::Error::other(why),
+            _ => io::Error::other("the keeper is out of step"),
+        }
+    }
+}
+
+/// What an agent's process has printed itself. A test's `System.out` and `System.err` go over its socket.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct AgentOutput {
+    pub stdout: String,
+    pub stderr: String,
+    pub has_exited: bool,
+    pub thread_dumps: Option<String>,
 }
 
 /// The process has exited and its pipes have closed, which is what jtreg waits for too.

@@ -13,6 +13,7 @@ use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader, Lines};
 use tokio::net::unix::pipe;
 use tokio::signal::unix::{SignalKind, signal};
 
+use super::agents::Agents;
 use super::capture::{Capture, LineWatcher};
 use super::family::Family;
 use super::processes::Mark;
@@ -33,7 +34,7 @@ pub fn main() -> io::Result<()> {
     let mark = std::env::args().nth(2).and_then(|mark| mark.parse().ok()).map(Mark);
     let mark = mark.ok_or_else(|| io::Error::other("only a worker starts a keeper"))?;
     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
-        let family = Family::new(mark)?;
+        let (family, agents) = (Family::new(mark)?, Agents::default());
         // The keeper stands in for jtreg, so the same signals end it. A JVM lives through SIGQUIT.
         let _handled = signal(SignalKind::quit())?;
         let mut terminations = signal(SignalKind::terminate())?;
@@ -47,7 +48,8 @@ pub fn main() -> io::Result<()> {
             _ = terminations.recv() => Some(Signal::TERM),
             _ = interrupts.recv() => Some(Signal::INT),
             _ = hangups.recv() => Some(Signal::HUP),
-            _ = serve(&family, &mut requests) => None,
+            _ = serve(&family, &agents, &mut requests) => None,
+            () = agents.read_forever() => None,
             () = family.reap_forever() => None,
         };
         family.kill_all().await;
@@ -58,31 +60,52 @@ pub fn main() -> io::Result<()> {
     })
 }
 
-async fn serve(family: &Family, requests: &mut Requests) -> io::Result<()> {
+async fn serve(family: &Family, agents: &Agents, requests: &mut Requests) -> io::Result<()> {
     loop {
         let sweep = match next(requests).await? {
             Request::Run(command) => match start(family, &command) {
                 Ok(process) => {
                     let (pid, is_jtreg) = (process.pid.as_raw_pid(), command.announce.is_some());
                     tokio::select! {
-                        sweep = supervise(family, process, requests) => sweep?,
+                        sweep = supervise(family, agents, process, requests) => sweep?,
                         never = held_streams::release_forever(pid), if is_jtreg => never,
                     }
                 }
-                Err(error) => {
-                    reply(&Reply::CannotStart(format!("cannot start {}: {error}", command.words[0])))
-                        .map(|()| false)?
-                }
+                Err(error) => reply(&cannot_start(&command, &error)).map(|()| false)?,
             },
+            Request::StartAgent(command) => match agents.start(family, &command) {
+                Ok(pid) => reply(&Reply::AgentStarted(pid.as_raw_pid())).map(|()| false)?,
+                Err(error) => reply(&cannot_start(&command, &error)).map(|()| false)?,
+            },
+            Request::TakeAgentOutput(pid) => {
+                reply(&Reply::AgentOutput(agents.take_output(family, to_pid(pid)?))).map(|()| false)?
+            }
+            Request::EndAgent { pid, jstack } => {
+                let output = agents.end(family, to_pid(pid)?, jstack.as_deref()).await;
+                reply(&Reply::AgentOutput(output)).map(|()| false)?
+            }
+            Request::WaitForAgents => {
+                agents.wait_for_exits(family).await;
+                false
+            }
             // The process ended just in time.
             Request::TimeOut { .. } | Request::Kill => false,
             Request::Sweep => true,
         };
         if sweep {
             family.kill_all().await;
+            agents.forget();
             reply(&Reply::Swept)?;
         }
     }
+}
+
+fn cannot_start(command: &Command, error: &io::Error) -> Reply {
+    Reply::CannotStart(format!("cannot start {}: {error}", command.words[0]))
+}
+
+fn to_pid(pid: i32) -> io::Result<Pid> {
+    Pid::from_raw(pid).ok_or_else(|| io::ErrorKind::InvalidInput.into())
 }
 
 async fn next(requests: &mut Requests) -> io::Result<Request> {
@@ -94,7 +117,12 @@ fn reply(reply: &Reply) -> io::Result<()> {
 }
 
 /// True if a sweep was asked for meanwhile.
-async fn supervise(family: &Family, mut process: Process, requests: &mut Requests) -> io::Result<bool> {
+async fn supervise(
+    family: &Family,
+    agents: &Agents,
+    mut process: Process,
+    requests: &mut Requests,
+) -> io::Result<bool> {
     let jstack = tokio::select! {
         code = process.finish(family) => return reply(&Reply::Ended(process.ended(code, None))).map(|()| false),
         request = next(requests) => match request? {
@@ -106,13 +134,13 @@ async fn supervise(family: &Family, mut process: Process, requests: &mut Request
             _ => return Ok(true),
         },
     };
-    let pid = process.pid;
+    let (pid, idle) = (process.pid, agents.pids());
     let keep_reading = async {
         process.finish(family).await;
         std::future::pending().await
     };
     let dumps = tokio::select! {
-        dumps = dump_threads(family, pid, &jstack) => Some(dumps),
+        dumps = dump_threads(family, pid, &idle, &jstack) => Some(dumps),
         never = keep_reading => never,
         request = next(requests) => match request? {
             Request::Kill => None,
@@ -120,11 +148,14 @@ async fn supervise(family: &Family, mut process: Process, requests: &mut Request
         },
     };
     family.kill_all().await;
+    agents.forget();
     reply(&Reply::Ended(process.ended(KILLED, dumps))).map(|()| false)
 }
 
-async fn dump_threads(family: &Family, first: Pid, jstack: &str) -> String {
+/// Of the `agents`, only one that is `first` has anything to show.
+pub(super) async fn dump_threads(family: &Family, first: Pid, agents: &[Pid], jstack: &str) -> String {
     let mut jvms = family.jvms();
+    jvms.retain(|pid| *pid == first || !agents.contains(pid));
     jvms.sort_by_key(|&pid| pid != first);
     let mut dumps = String::new();
     for pid in jvms.into_iter().take(MOST_JVMS_TO_DUMP) {
@@ -166,6 +197,18 @@ struct Stream {
 }
 
 fn start(family: &Family, command: &Command) -> io::Result<Process> {
+    let (pid, [stdout, stderr]) = spawn(family, command)?;
+    let stream = |pipe, prefix: Option<&str>| Stream {
+        pipe,
+        capture: Capture::new(command.output_limit),
+        watcher: prefix.map(LineWatcher::new),
+    };
+    let (stdout, stderr) = (stream(stdout, command.announce.as_deref()), stream(stderr, Some(STATUS_PREFIX)));
+    Ok(Process { pid, stdout, stderr, status_line: None })
+}
+
+/// Gives the process's standard output and standard error too.
+pub(super) fn spawn(family: &Family, command: &Command) -> io::Result<(Pid, [pipe::Receiver; 2])> {
     let mut builder = std::process::Command::new(&command.words[0]);
     // It shares the keeper's process group, as a test shares jtreg's, so a signal to that group is noticed.
     builder.args(&command.words[1..]).env_clear().envs(&command.environment).current_dir(&command.directory);
@@ -187,20 +230,10 @@ fn start(family: &Family, command: &Command) -> io::Result<Process> {
     let mut child = builder.spawn()?;
     drop(child.stdin.take());
     family.forget(Pid::from_child(&child));
-    let stream = |pipe: Option<OwnedFd>, prefix: Option<&str>| {
-        let pipe = pipe::Receiver::from_owned_fd(pipe.expect("it is piped"))?;
-        Ok::<_, io::Error>(Stream {
-            pipe,
-            capture: Capture::new(command.output_limit),
-            watcher: prefix.map(LineWatcher::new),
-        })
-    };
-    Ok(Process {
-        pid: Pid::from_child(&child),
-        stdout: stream(child.stdout.take().map(OwnedFd::from), command.announce.as_deref())?,
-        stderr: stream(child.stderr.take().map(OwnedFd::from), Some(STATUS_PREFIX))?,
-        status_line: None,
-    })
+    let open = |pipe: Option<OwnedFd>| pipe::Receiver::from_owned_fd(pipe.expect("it is piped"));
+    let pipes =
+        [open(child.stdout.take().map(OwnedFd::from))?, open(child.stderr.take().map(OwnedFd::from))?];
+    Ok((Pid::from_child(&child), pipes))
 }
 
 /// If memory runs out all the same, the kernel should kill a test and not the worker.

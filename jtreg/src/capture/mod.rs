@@ -1,18 +1,22 @@
 //! Turns a finished jtreg run into a recipe, or says why there can be none.
 
-use std::collections::BTreeSet;
+mod agent_action;
+
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::time::Duration;
 
 use itertools::Itertools;
 use jtfarm_model::{Job, OptionName, Test};
 
+use crate::agent::command::driver_options;
+use crate::agent::protocol::MainRequest;
 use crate::description::Action;
 use crate::invocation::RunOptions;
 use crate::jtr::{Jtr, Section, result_stem};
 use crate::recipe::{
     ARGUMENT_FILE, CLASSES, DEFAULT_TIMEOUT_SECONDS, JOINED_RUN_OPTIONS, NotReplayable, RUN_OPTIONS, Recipe,
-    SCRATCH, Step, replace_path,
+    SCRATCH, Step, WORK, replace_path, run_options_of, scaled_timeout,
 };
 use crate::rerun::{MAIN_WRAPPER, Rerun};
 
@@ -41,6 +45,16 @@ pub struct JavaAction {
     pub argument_file: String,
     /// `None` if nothing was compiled afterwards.
     pub ran_for: Option<Duration>,
+}
+
+/// How one action was started, with the paths of the run that was captured.
+struct Launch {
+    words: Vec<String>,
+    environment: BTreeMap<String, String>,
+    files: Vec<(String, String)>,
+    /// A JVM of the action's own has the one, and an agent gets the other.
+    argument_file: Option<String>,
+    request: Option<MainRequest>,
 }
 
 impl Capture<'_> {
@@ -82,15 +96,14 @@ impl Capture<'_> {
         let actions = self.java_actions()?;
         let sections =
             self.jtr.sections.iter().filter(|section| Action::is_java_kind(&section.name)).collect_vec();
-        if sections.iter().any(|section| section.message("Mode: agentvm").is_some()) {
-            return Err(NotReplayable::Agent);
-        }
         if sections.len() != actions.len()
             || sections.iter().any(|section| section.stream("rerun").is_empty())
         {
             return Err(NotReplayable::Incomplete);
         }
+        let has_agent = sections.iter().any(|section| agent_action::ran_in_agent(section));
         Ok(Recipe {
+            agent_files: if has_agent { agent_action::files(self.work)? } else { BTreeMap::new() },
             steps: sections
                 .iter()
                 .zip(&actions)
@@ -148,9 +161,54 @@ impl Capture<'_> {
     }
 
     fn step(&self, section: &Section, action: &Action, classes: &str) -> Result<Step, NotReplayable> {
-        let Rerun { directory, environment, mut words } = self.command(section)?;
+        let printed = self.command(section)?;
+        let factor = printed.words.iter().find_map(|word| word.strip_prefix("-Dtest.timeout.factor="));
+        let factor: f32 = factor.and_then(|factor| factor.parse().ok()).ok_or(NotReplayable::Ambiguous)?;
+        let (directory, seconds) = (printed.directory.clone(), self.seconds(action));
+        let launch = if agent_action::ran_in_agent(section) {
+            agent_action::launch(self, section, action, printed)?
+        } else {
+            self.own_jvm(action, printed)?
+        };
+        let (own_place, own_slot) = match &launch.argument_file {
+            Some(file) => (file.as_str(), ARGUMENT_FILE),
+            None => (self.work, WORK),
+        };
+        let joined = self.run_options.words().join(" ");
+        let template = |text: &str, has_own_place: bool| {
+            let mut text =
+                if joined.is_empty() { text.to_owned() } else { text.replace(&joined, JOINED_RUN_OPTIONS) };
+            text = replace_path(&replace_path(&text, classes, CLASSES), &directory, SCRATCH);
+            if has_own_place {
+                text = replace_path(&text, own_place, own_slot);
+            }
+            let tied =
+                text.contains(self.work) || self.run_options.temporary().is_some_and(|it| text.contains(it));
+            if tied { Err(NotReplayable::TiedToRun) } else { Ok(text) }
+        };
+        let pair = |(name, value): (String, String)| Ok((template(&name, true)?, template(&value, true)?));
+        let words = self.with_slot_for_run_options(action, launch.words);
+        Ok(Step {
+            action: action.kind.clone(),
+            reason: section.message("reason: ").unwrap_or_default().to_owned(),
+            seconds,
+            timeout: scaled_timeout(seconds, factor),
+            expect_failure: action.option("fail").is_some(),
+            words: words.iter().map(|word| template(word, true)).try_collect()?,
+            environment: launch.environment.into_iter().map(pair).try_collect()?,
+            request: launch
+                .request
+                .map(|request| request.map_text(|text| template(text, false)))
+                .transpose()?,
+            files: launch.files.into_iter().map(pair).try_collect()?,
+        })
+    }
+
+    fn own_jvm(&self, action: &Action, printed: Rerun) -> Result<Launch, NotReplayable> {
+        let Rerun { directory, environment, mut words } = printed;
         let wrapper = words.iter().position(|word| word == MAIN_WRAPPER).ok_or(NotReplayable::Ambiguous)?;
         let argument_file = words.get(wrapper + 1).ok_or(NotReplayable::Ambiguous)?.clone();
+        // jtreg prints all of a driver's options, but starts it with some only.
         if action.kind == "driver" {
             let kept = driver_options(&words[1..wrapper])?;
             words.splice(1..wrapper, kept);
@@ -166,27 +224,7 @@ impl Capture<'_> {
                 policy.split('"').map(|part| if part.ends_with(".jta") { &argument_file } else { part });
             files.push((format!("{directory}{name}"), grants.collect_vec().join("\"")));
         }
-        let slots =
-            [(argument_file.as_str(), ARGUMENT_FILE), (classes, CLASSES), (directory.as_str(), SCRATCH)];
-        let joined = self.run_options.words().join(" ");
-        let template = |text: &str| {
-            let text =
-                if joined.is_empty() { text.to_owned() } else { text.replace(&joined, JOINED_RUN_OPTIONS) };
-            let text = slots.iter().fold(text, |text, (path, slot)| replace_path(&text, path, slot));
-            let tied =
-                text.contains(self.work) || self.run_options.temporary().is_some_and(|it| text.contains(it));
-            if tied { Err(NotReplayable::TiedToRun) } else { Ok(text) }
-        };
-        let pair = |(name, value): (String, String)| Ok((template(&name)?, template(&value)?));
-        Ok(Step {
-            action: action.kind.clone(),
-            reason: section.message("reason: ").unwrap_or_default().to_owned(),
-            timeout: self.timeout(action, &words)?,
-            expect_failure: action.option("fail").is_some(),
-            words: self.with_slot_for_run_options(words).iter().map(|word| template(word)).try_collect()?,
-            environment: environment.into_iter().map(pair).try_collect()?,
-            files: files.into_iter().map(pair).try_collect()?,
-        })
+        Ok(Launch { words, environment, files, argument_file: Some(argument_file), request: None })
     }
 
     fn command(&self, section: &Section) -> Result<Rerun, NotReplayable> {
@@ -210,50 +248,17 @@ impl Capture<'_> {
     }
 
     /// jtreg puts them before the test's own arguments, which may repeat them through `${test.java.opts}`.
-    fn with_slot_for_run_options(&self, mut words: Vec<String>) -> Vec<String> {
-        let own = self.run_options.words();
+    fn with_slot_for_run_options(&self, action: &Action, mut words: Vec<String>) -> Vec<String> {
+        let own = run_options_of(&action.kind, self.run_options);
         if let Some(start) = words.windows(own.len().max(1)).position(|window| window == own) {
             words.splice(start..start + own.len(), [RUN_OPTIONS.to_owned()]);
         }
         words
     }
 
-    fn timeout(&self, action: &Action, words: &[String]) -> Result<Option<Duration>, NotReplayable> {
-        let factor = words.iter().find_map(|word| word.strip_prefix("-Dtest.timeout.factor="));
-        let factor: f32 = factor.and_then(|factor| factor.parse().ok()).ok_or(NotReplayable::Ambiguous)?;
+    /// The action's limit before the timeout factor.
+    fn seconds(&self, action: &Action) -> u32 {
         let default = self.test.default_timeout.filter(|_| self.jtr.is_from_at_least(&[7, 5, 2]));
-        let seconds = action.timeout().or(default).unwrap_or(DEFAULT_TIMEOUT_SECONDS);
-        // jtreg rounds down to whole seconds, and takes 0 as no limit.
-        Ok(Some((seconds as f32 * factor) as u64).filter(|&seconds| seconds > 0).map(Duration::from_secs))
-    }
-}
-
-/// jtreg prints all of a driver's options, but starts it with these only.
-fn driver_options(printed: &[String]) -> Result<Vec<String>, NotReplayable> {
-    let mut kept = Vec::new();
-    let mut printed = printed.iter();
-    while let Some(option) = printed.next() {
-        match option.as_str() {
-            // Versions of jtreg differ on this one.
-            "--enable-preview" => return Err(NotReplayable::Ambiguous),
-            "--module-path" | "--add-modules" | "--add-exports" | "--add-opens" => {
-                kept.extend([option].into_iter().chain(printed.next()).cloned());
-            }
-            _ if option.starts_with("-D") => kept.push(option.clone()),
-            _ => {}
-        }
-    }
-    Ok(kept)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_driver_keeps_properties_and_module_options() {
-        let printed =
-            ["-Da=b", "-Xcomp", "--add-exports", "m/p=x", "--patch-module", "m=d", "-ea"].map(String::from);
-        assert_eq!(driver_options(&printed).unwrap(), ["-Da=b", "--add-exports", "m/p=x"]);
+        action.timeout().or(default).unwrap_or(DEFAULT_TIMEOUT_SECONDS)
     }
 }

@@ -1,0 +1,68 @@
+//! Tests that run in jtreg's agent JVMs, without jtreg.
+
+use itertools::Itertools;
+use serde_json::Value;
+
+use crate::lab::{Lab, SKIPPED_EXCEPTION, cell, cells, counts, text};
+
+const NOTE_PID: &str =
+    r#"Files.writeString(NOTES.resolve(System.getProperty("test.name") + ".pid." + turn()), "" + ProcessHandle.current().pid());"#;
+
+/// Each signature's id and title, with the tests that have it.
+fn causes(report: &Value) -> Vec<(&str, &str, Vec<&Value>)> {
+    let cause = |signature| {
+        let signature: &Value = signature;
+        let cells = signature["occurrences"].as_array().unwrap().iter().map(|it| &it["cell"]).collect();
+        (text(&signature["id"]), text(&signature["title"]), cells)
+    };
+    report["signatures"].as_array().unwrap().iter().map(cause).sorted_by_key(|(id, ..)| *id).collect()
+}
+
+#[test]
+fn every_ending_has_the_verdict_and_the_signature_that_it_has_under_jtreg() {
+    let lab = Lab::new();
+    lab.write("suite/jtreg/SkippedException.java", SKIPPED_EXCEPTION);
+    let stubborn = "new Thread(() -> { for (;;) java.util.concurrent.locks.LockSupport.parkNanos(Thread.interrupted() ? 1 : 1 << 30); }).start();";
+    let kept = r#"if (args[0].equals("set")) java.util.TimeZone.setDefault(java.util.TimeZone.getTimeZone("Asia/Tokyo"));
+        else if (java.util.TimeZone.getDefault().getID().equals("Asia/Tokyo") != args[0].equals("same")) throw new Error();"#;
+    let mixed = "@run main Mixed set\n@run main/othervm Mixed other\n@run driver Mixed other\n@run main Mixed same";
+    let endings = [
+        ("Crashes", "", "crash();", "crashed"),
+        ("Exits", "", "System.exit(0);", "failed"),
+        ("Expected", "@run main/fail Expected", "throw new Error();", "passed"),
+        ("Fails", "", r#"System.out.println("é\0😀"); throw new Error("boom");"#, "failed"),
+        ("Hangs", "@run main/timeout=10 Hangs", "Thread.sleep(600_000);", "timed_out"),
+        ("LeavesThread", "", stubborn, "failed"),
+        ("Mixed", mixed, kept, "passed"),
+        ("Skips", "", "throw new jtreg.SkippedException();", "skipped"),
+        ("Unexpected", "@run main/fail Unexpected", "", "failed"),
+    ];
+    endings.iter().for_each(|(name, tags, body, _)| lab.test(name, tags, body));
+    let run = || lab.json("run --slots 1 -agentvm -timeoutFactor:0.4 -XX:-CreateCoredumpOnCrash suite");
+    let (under_jtreg, replayed) = (run(), run());
+    for (name, .., outcome) in endings {
+        assert_eq!(counts(cell(&under_jtreg, name)), format!("1 {outcome}"), "{name}");
+        assert_eq!(counts(cell(&replayed, name)), format!("1 {outcome}, 1 replayed"), "{name}");
+    }
+    assert_eq!(causes(&replayed), causes(&under_jtreg));
+    assert!(causes(&replayed).iter().any(|(_, title, _)| title.contains("Hangs.main")), "{replayed}");
+    assert_eq!(lab.processes("AgentServer"), []);
+}
+
+#[test]
+fn a_repeat_gets_a_fresh_agent_and_a_pass_shares_one() {
+    let lab = Lab::new();
+    ["A", "B", "C"].iter().for_each(|name| lab.test(name, "", NOTE_PID));
+    let report = lab.json("run -n 3 --slots 1 -agentvm suite");
+    assert!(cells(&report).iter().all(|cell| counts(cell) == "3 passed, 2 replayed"), "{report}");
+    let pids = lab.notes("A.java.pid");
+    assert!(pids.iter().all_unique() && lab.notes("B.java.pid") == pids && lab.notes("C.java.pid") == pids);
+    let runs = lab.json("report --runs");
+    for (_, pass) in &runs.as_array().unwrap().iter().into_group_map_by(|run| run["ordinal"].to_string()) {
+        assert!(pass.iter().map(|run| &run["agents"][0]["agent"]).all_equal(), "{runs}");
+        assert_eq!(pass.iter().map(|run| &run["agents"][0]["turn"]).collect_vec(), [0, 1, 2]);
+    }
+
+    assert_eq!(counts(&lab.json("run -n 3 --slots 1 -agentvm suite/A.java")["cells"][0]), "3 passed, 3 replayed");
+    assert_eq!(lab.notes("A.java.pid").iter().unique().count(), 6);
+}

@@ -1,0 +1,233 @@
+//! Runs a captured test again without jtreg: the same commands, in fresh JVMs or in jtreg's agents.
+
+mod idle_agents;
+mod own_jvm;
+mod player;
+mod work_directory;
+
+use std::io;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Instant;
+
+use jtfarm_jtreg::invocation::{RecipeShape, RunOptions};
+use jtfarm_jtreg::recipe::NotReplayable;
+use jtfarm_jtreg::status::StatusKind;
+use jtfarm_model::{MAX_TESTS_IN_AGENT, OptionName, Test, Way};
+use jtfarm_worker_core::{AssignedRun, Attempt, CacheChange, CellMode, Finished, TaskProgress};
+
+pub use self::idle_agents::IdleAgents;
+use self::player::{Playable, Played, Player};
+use self::work_directory::WorkDirectory;
+use super::interference::{Interrupted, settle, unless_starved, wait_for_room};
+use super::supervision::Supervision;
+use super::verdict::{Completed, judge};
+use super::{Executor, Task, Tell, broken, record_agent_use};
+use crate::cache::{Captured, copy_tree, fingerprint};
+use crate::context::blocking;
+
+#[derive(Clone)]
+pub struct Replay(Arc<Task>);
+
+/// The tests of one run. All but the last only bring the agents into the state that they had in another run.
+struct Sequence<T> {
+    predecessors: Vec<T>,
+    counted: T,
+}
+
+impl Executor for Replay {
+    async fn run(task: Arc<Task>, tell: Tell<'_>) {
+        let finished = match Self(task.clone()).attempt().await {
+            Ok(finished) => finished,
+            Err(error) => broken(&task, &error).await.into(),
+        };
+        tell(TaskProgress::Finished(0, finished));
+    }
+}
+
+impl Replay {
+    fn assigned(&self) -> &AssignedRun {
+        &self.0.assignment.runs[0]
+    }
+
+    /// Whether the run may follow others in their agents, and leave its own to the next.
+    fn may_share_agents(&self) -> bool {
+        let (Task { ready, assignment, .. }, run) = (&*self.0, self.assigned());
+        let must_be_apart = run.needs_fresh_agent || run.is_suspect || run.is_only_copy;
+        ready.job.shares_agents
+            && !must_be_apart
+            && !assignment.has_whole_worker
+            && assignment.conditions.cpus == 0
+    }
+
+    async fn attempt(self) -> io::Result<Finished> {
+        let (task, replay) = (self.0.clone(), self.clone());
+        let lost = || Finished { cache_change: Some(CacheChange::ClassesLost), ..Attempt::Again.into() };
+        let Some(captured) = blocking(move || replay.look_up()).await else { return Ok(lost()) };
+        let idle = match captured.counted.1.recipe.uses_agents() {
+            true => task.context.idle_agents.take(&task, self.may_share_agents()).await,
+            false => None,
+        };
+        let ((keeper, used), replay) = (idle.unzip(), self.clone());
+        let Some((mut directory, sequence)) = blocking(move || replay.lay_out(used, captured)).await? else {
+            return Ok(lost());
+        };
+        let mut supervision = match keeper {
+            Some(keeper) => Supervision::resume(&task.context, &directory.sandbox, keeper),
+            None => Supervision::begin(&task.context, &directory.sandbox)?,
+        };
+        let run_options = RunOptions::new(
+            &task.ready.job.options,
+            Some(&directory.sandbox.temporary),
+            task.assignment.seed,
+        );
+        let (was_alone, started) = (directory.users.tests().len() == 0, Instant::now());
+        let player = Player {
+            task: &task,
+            supervision: &mut supervision,
+            directory: &mut directory,
+            run_options: &run_options,
+        };
+        let played = task.cancel.run_until_cancelled(play_in_turn(player, &sequence)).await;
+        let jtr = played.as_ref().and_then(|played| played.as_ref().ok()).map(|played| &played.jtr);
+        let verdict = jtr.map(|jtr| jtr.status.verdict);
+        let has_passed = verdict == Some(StatusKind::Passed);
+
+        let agents_stay = matches!(verdict, Some(StatusKind::Passed | StatusKind::Failed))
+            && self.may_share_agents()
+            && !directory.agents.is_empty()
+            && directory.users.tests().len() < MAX_TESTS_IN_AGENT
+            && supervision.may_stay(has_passed).await;
+        // After a failure the agents are killed instead, since their shutdown hooks could delete evidence.
+        if has_passed && !agents_stay {
+            directory.agents.close(&mut supervision).await;
+        }
+        if !agents_stay && let Some(interference) = supervision.sweep(has_passed, None).await {
+            let sections = jtr.iter().flat_map(|jtr| &jtr.sections);
+            let run = Interrupted {
+                index: 0,
+                was_alone,
+                duration: started.elapsed(),
+                seed: run_options.seed(),
+                output: sections.flat_map(|it| [it.stdout(), it.stream("System.err")]).collect(),
+            };
+            blocking(move || drop(directory)).await;
+            supervision.end();
+            wait_for_room(&task, &interference).await;
+            return blocking(move || settle(&self.0, &interference, run)).await;
+        }
+        let conclude = move || {
+            let finished = match played {
+                Some(played) => played.and_then(|played| {
+                    self.conclude(&sequence.counted, &directory.scratch, run_options.seed(), played)
+                }),
+                None => Ok(Attempt::Again.into()),
+            };
+            (finished, (agents_stay && directory.empty_scratch()).then_some(directory))
+        };
+        let starved = supervision.starved_since(started);
+        let (finished, directory) = blocking(conclude).await;
+        match directory {
+            Some(directory) => task.context.idle_agents.put(&task, supervision.pause(), directory),
+            // Its agents are alive, and a keeper that is dropped kills them.
+            None if agents_stay => drop(supervision.pause()),
+            None => supervision.end(),
+        }
+        Ok(unless_starved(&task, finished?, starved))
+    }
+
+    /// `None` if one of the tests must be captured again.
+    fn look_up(&self) -> Option<Sequence<(Test, Arc<Captured>)>> {
+        let Task { ready, assignment, .. } = &*self.0;
+        let shape = RecipeShape::of(&ready.job.options, assignment.seed);
+        let captured = |test: &Test| Some((test.clone(), ready.cache.captured(test, shape)?));
+        let predecessors = ready.job.predecessors.iter().map(captured).collect::<Option<_>>()?;
+        Some(Sequence { predecessors, counted: captured(&self.assigned().cell.test)? })
+    }
+
+    /// `None` if the cached classes have been changed.
+    fn lay_out(
+        &self,
+        used: Option<WorkDirectory>,
+        sequence: Sequence<(Test, Arc<Captured>)>,
+    ) -> io::Result<Option<(WorkDirectory, Sequence<Playable>)>> {
+        let mut directory = used.map_or_else(|| WorkDirectory::new(&self.0.context.workspace), Ok)?;
+        let mut playable = |(test, captured): (Test, Arc<Captured>), needs_own_classes: bool| {
+            directory.add_agent_files(&captured.recipe)?;
+            let mut classes = captured.classes.directory.clone();
+            if needs_own_classes {
+                if !captured.classes.is_intact() {
+                    self.0.ready.cache.discard_classes(&test, &captured.classes, false);
+                    return Ok(None);
+                }
+                let copy = directory.next_classes_directory();
+                copy_tree(&classes, &copy)?;
+                classes = copy;
+            }
+            let fingerprint = needs_own_classes.then(|| fingerprint(&classes));
+            Ok::<_, io::Error>(Some(Playable { test, captured, classes, fingerprint }))
+        };
+        let predecessors = sequence.predecessors.into_iter().map(|it| playable(it, true));
+        let predecessors: Option<Vec<Playable>> = predecessors.collect::<io::Result<_>>()?;
+        let counted = playable(sequence.counted, self.assigned().needs_own_classes)?;
+        Ok(predecessors
+            .zip(counted)
+            .map(|(predecessors, counted)| (directory, Sequence { predecessors, counted })))
+    }
+
+    fn conclude(
+        &self,
+        playable: &Playable,
+        scratch: &str,
+        seed: Option<i64>,
+        played: Played,
+    ) -> io::Result<Finished> {
+        let Played { ref jtr, duration, last_jvm, agent_use } = played;
+        let (Playable { test, captured, classes, .. }, ready) = (playable, &self.0.ready);
+        let wrote_classes = match playable.fingerprint {
+            Some(before) => fingerprint(classes) != before,
+            None => !captured.classes.is_intact(),
+        };
+        // Classes that are gone were removed from the cache, which says nothing of this test.
+        if wrote_classes && !classes.exists() {
+            ready.cache.discard_classes(test, &captured.classes, false);
+            return Ok(Finished { cache_change: Some(CacheChange::ClassesLost), ..Attempt::Again.into() });
+        }
+        let for_jtreg = |reason| Some(CacheChange::Mode(CellMode::JtregOnly(reason)));
+        let cache_change = if wrote_classes {
+            ready.cache.discard_classes(test, &captured.classes, true);
+            for_jtreg(NotReplayable::WritesClasses)
+        } else if jtr.status.is_timeout() && ready.job.options.has(OptionName::TimeoutHandler) {
+            for_jtreg(NotReplayable::Option("-timeoutHandler".to_owned()))
+        } else {
+            self.assigned().needs_own_classes.then_some(CacheChange::ClassesUntouched)
+        };
+        // Shared classes that changed under a run may have decided its verdict.
+        if wrote_classes && !self.assigned().needs_own_classes {
+            return Ok(Finished { cache_change, ..Attempt::Again.into() });
+        }
+        // Predecessors that the job names are part of its experiment, and jtreg's control runs have them too.
+        let has_shared = ready.job.predecessors.is_empty() && !agent_use.predecessors.is_empty();
+        let completed = Completed {
+            jtr,
+            jtr_text: None,
+            scratch: Path::new(scratch),
+            last_jvm,
+            way: if has_shared { Way::SharedAgent } else { Way::Replay },
+            duration,
+            seed,
+            is_sample: self.assigned().is_sample,
+        };
+        let mut attempt = judge(&self.0, &completed)?;
+        record_agent_use(&ready.job, &mut attempt, agent_use);
+        Ok(Finished { attempt, cache_change, isolation: None })
+    }
+}
+
+async fn play_in_turn(mut player: Player<'_, '_>, sequence: &Sequence<Playable>) -> io::Result<Played> {
+    for predecessor in &sequence.predecessors {
+        player.play(predecessor).await?;
+        player.directory.empty_scratch();
+    }
+    player.play(&sequence.counted).await
+}
