@@ -69,7 +69,7 @@ impl From<Condition> for Conditions {
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum InvalidCondition {
     #[error(
-        "`{0}` is no condition; they are processors=N, memory=SIZE, cpus=N, load=N, oversubscribe=N, idle, \
+        "`{0}` is no condition; they are processors=N, memory=SIZE, cpus=N, load=N, oversubscribe=N, idle, after=TEST, \
          pause=FILE:LINE:TIME, gc=FILE:LINE, stall=THREAD:TIME, disturb=KIND and timeout=TIME"
     )]
     Unknown(String),
@@ -144,6 +144,9 @@ pub struct Variation {
     pub conditions: Conditions,
     #[serde(default)]
     pub disturbances: Vec<Disturbance>,
+    /// Tests that run first, in the same agent JVMs.
+    #[serde(default)]
+    pub after: Vec<String>,
 }
 
 impl Variation {
@@ -157,10 +160,14 @@ impl Variation {
                 let number = value.parse().ok().filter(|number| (least..=most).contains(number));
                 number.ok_or(InvalidCondition::Number(name, least, most))
             };
-            let Self { flags, conditions, disturbances } = &mut variation;
+            let Self { flags, conditions, disturbances, after } = &mut variation;
             match name {
                 _ if Disturbance::NAMES.contains(&name) => {
                     disturbances.push(word.parse()?);
+                    continue;
+                }
+                "after" if !value.is_empty() => {
+                    after.extend(word.split_once('=').map(|(_, test)| test.to_owned()));
                     continue;
                 }
                 "processors" => flags
@@ -203,7 +210,8 @@ impl Variation {
         let disturbances = others
             .into_iter()
             .map(|it| Self { disturbances: [&[it][..], &timeouts].concat(), ..Self::default() });
-        flags.chain(conditions).chain(disturbances).collect()
+        let after = self.after.iter().map(|test| Self { after: vec![test.clone()], ..Self::default() });
+        flags.chain(conditions).chain(disturbances).chain(after).collect()
     }
 
     /// Whether it only makes the JVM accept other flags.
@@ -217,6 +225,7 @@ impl<'a> FromIterator<&'a Variation> for Variation {
         let mut whole = Self::default();
         for part in parts {
             whole.flags.extend_from_slice(&part.flags);
+            whole.after.extend_from_slice(&part.after);
             whole.conditions = whole.conditions.with(part.conditions);
             whole.disturbances.retain(|it| !part.disturbances.contains(it));
             whole.disturbances.extend_from_slice(&part.disturbances);
@@ -225,10 +234,19 @@ impl<'a> FromIterator<&'a Variation> for Variation {
     }
 }
 
+/// The tests that are to run first, as `--condition` takes them.
+pub fn after_words(tests: &[String]) -> Vec<String> {
+    tests.iter().map(|test| format!("after={test}")).collect()
+}
+
 impl fmt::Display for Variation {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         let disturbances = self.disturbances.iter().map(ToString::to_string).collect();
-        formatter.write_str(&[self.flags.clone(), self.conditions.words(), disturbances].concat().join(" "))
+        formatter.write_str(
+            &[self.flags.clone(), self.conditions.words(), disturbances, after_words(&self.after)]
+                .concat()
+                .join(" "),
+        )
     }
 }
 

@@ -109,8 +109,9 @@ impl Question {
             }
             Self::Minimize(variation) => {
                 variation.validate()?;
+                plan.setups.iter().try_for_each(|setup| plan.check_predecessors(setup, &variation.after))?;
                 require(
-                    (1..=MAX_MINIMIZED_PARTS).contains(&variation.parts().len()),
+                    (1..=MAX_MINIMIZED_PARTS + variation.after.len()).contains(&variation.parts().len()),
                     &format!("give 1 to {MAX_MINIMIZED_PARTS} flags to shrink, with --flags"),
                 )?;
                 require(cells == 1, "minimizing needs one JDK and one test; name one id as Test.java#id")

@@ -56,7 +56,7 @@ impl Job {
             suite_stamp: suite.stamp.clone(),
             options: plan.options(setup),
             mounts: plan.mounts.clone(),
-            shares_agents: suite.tests.len() - setup.omitted.len() > 1,
+            shares_agents: suite.tests.len() - setup.omitted.len() > 1 && setup.options.after.is_empty(),
             predecessors: suite.named(&setup.options.after).cloned().collect(),
         }
     }

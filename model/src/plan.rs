@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString};
 
 use crate::{
-    CellId, Conditions, Digest, Disturbance, InvalidCondition, JtregOption, NotRun, OptionName, Platform,
-    Question, Rule, Variation,
+    CellId, Conditions, Digest, Disturbance, InvalidCondition, JtregOption, MAX_TESTS_IN_AGENT, NotRun,
+    OptionName, Platform, Question, Rule, Variation,
 };
 
 /// The most cells that one campaign may have.
@@ -212,6 +212,7 @@ impl JtregOptions {
     pub fn vary(&mut self, variation: &Variation) {
         self.java_options.extend(variation.flags.iter().cloned());
         self.conditions = self.conditions.with(variation.conditions);
+        self.after.extend_from_slice(&variation.after);
         self.disturbances.extend_from_slice(&variation.disturbances);
     }
 
@@ -272,6 +273,8 @@ pub enum InvalidPlan {
     BadTimeoutFactor,
     #[error("`{0}` must be a relative path without `..`")]
     BadPath(String),
+    #[error("`after={0}` must name another test of the same suite, as jtreg names it, and needs -agentvm")]
+    BadPredecessor(String),
     #[error(transparent)]
     Condition(#[from] InvalidCondition),
     #[error("{0}")]
@@ -377,6 +380,19 @@ impl Plan {
             .collect()
     }
 
+    /// Whether the setup's tests can run `after` those.
+    pub(crate) fn check_predecessors(&self, setup: &Setup, after: &[String]) -> Result<(), InvalidPlan> {
+        let is_omitted = |name: &String| {
+            let index = self.suite(setup).tests.iter().position(|test| test.name == *name);
+            index.is_some_and(|index| setup.omitted.binary_search(&(index as u32)).is_ok())
+        };
+        let can_have_any = setup.options.mode == ExecutionMode::AgentVm && after.len() <= MAX_TESTS_IN_AGENT;
+        match after.iter().find(|name| !can_have_any || !is_omitted(name)) {
+            Some(name) => Err(InvalidPlan::BadPredecessor(name.clone())),
+            None => Ok(()),
+        }
+    }
+
     /// Every other method may assume that this has passed.
     pub fn validate(&self) -> Result<(), InvalidPlan> {
         if self.setups.len() > MAX_SETUPS {
@@ -397,6 +413,7 @@ impl Plan {
                 return Err(InvalidPlan::BadTimeoutFactor);
             }
             setup.options.conditions.validate()?;
+            self.check_predecessors(setup, &setup.options.after)?;
             cells = cells.saturating_add(tests - setup.omitted.len());
         }
         let names = self.suites.iter().flat_map(|suite| &suite.tests).map(|test| &test.name);

@@ -39,6 +39,8 @@ pub struct SetupLabel {
     pub conditions: Conditions,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub disturbances: Vec<Disturbance>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub after: Vec<String>,
     pub axes: BTreeMap<String, String>,
     pub mode: ExecutionMode,
 }
@@ -54,6 +56,7 @@ impl SetupLabel {
             flags: options.flags().cloned().collect(),
             conditions: options.conditions,
             disturbances: options.disturbances,
+            after: options.after,
             axes: setup.axes.clone(),
             mode: options.mode,
         }
@@ -61,7 +64,8 @@ impl SetupLabel {
 
     /// Its conditions and disturbances, as `--condition` takes them.
     pub fn condition_words(&self) -> Vec<String> {
-        self.conditions.words().into_iter().chain(self.disturbances.iter().map(ToString::to_string)).collect()
+        let disturbances = self.disturbances.iter().map(ToString::to_string).collect();
+        [self.conditions.words(), disturbances, crate::after_words(&self.after)].concat()
     }
 }
 
@@ -134,6 +138,9 @@ pub struct SignatureReport {
     pub bug: Option<String>,
     /// The other signatures that a rule has merged into it.
     pub merged: Vec<String>,
+    /// The tests that had used the agent JVM before every one of its runs, the earliest first.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub always_after: Vec<String>,
 }
 
 impl SignatureReport {

@@ -92,6 +92,7 @@ impl SignatureReport {
         }
         self.count += other.count;
         self.uncounted += other.uncounted;
+        self.always_after.retain(|test| other.always_after.contains(test));
         self.merged.push(other.signature.id);
         let mut counts = BTreeMap::new();
         for Occurrences { cell, host, count } in self.occurrences.drain(..).chain(other.occurrences) {

@@ -56,14 +56,15 @@ fn searched(report: &Report, Search { stage, reproducer, side_effects, .. }: &Se
     let aside = side_effects
         .iter()
         .map(|id| format!("Set aside, since a candidate causes it by itself: {}", title(report, id)));
-    let Some(Reproducer { signature, variation, fresh, control, .. }) = reproducer else {
+    let Some(found @ Reproducer { signature, variation, fresh, control, .. }) = reproducer else {
         return Statement { headline: "No reproducer has been found.".to_owned(), details: aside.collect() };
     };
     let is_unchanged = *variation == Default::default();
     let headline = match stage {
         _ if is_unchanged => "It fails with nothing added.".to_owned(),
         Stage::Shrinking => format!("The smallest reproducer so far is {variation}"),
-        _ => format!("The smallest reproducer is {variation}"),
+        _ => crate::polluters::headline(report, found)
+            .unwrap_or_else(|| format!("The smallest reproducer is {variation}")),
     };
     let method = if *stage == Stage::Done {
         IntervalMethod::ClopperPearson

@@ -15,6 +15,7 @@ pub mod hints;
 pub mod history;
 pub mod html;
 pub mod naming;
+mod polluters;
 pub mod recheck;
 pub mod table;
 

@@ -37,7 +37,7 @@ impl Naming {
             flags_differ: !setups.iter().map(|setup| &setup.flags).all_equal(),
             conditions_differ: !setups
                 .iter()
-                .map(|setup| (setup.conditions, &setup.disturbances))
+                .map(|setup| (setup.conditions, &setup.disturbances, &setup.after))
                 .all_equal(),
         }
     }
@@ -62,7 +62,12 @@ impl Naming {
     /// Test, build, platform, and flags with conditions, each empty if it is the same for all.
     pub fn columns(&self, label: &CellLabel) -> [String; 4] {
         let conditions = if self.conditions_differ {
-            [label.conditions.words(), Disturbance::summary(&label.disturbances)].concat()
+            [
+                label.conditions.words(),
+                Disturbance::summary(&label.disturbances),
+                crate::polluters::summary(&label.after),
+            ]
+            .concat()
         } else {
             Vec::new()
         };

@@ -1,6 +1,6 @@
 //! Writes the rows of a run that left evidence: its own, and those of its signatures.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::time::SystemTime;
 
 use itertools::Itertools;
@@ -41,20 +41,26 @@ pub struct SeenSignature {
     pub first: SystemTime,
     pub last: SystemTime,
     pub has_core: bool,
+    /// The tests that had used the agent JVM before every one of its runs.
+    pub always_after: Vec<String>,
 }
 
 impl SeenSignature {
     /// The row once this run has been seen too.
     fn after(known: Option<Self>, signature: &Signature, failure: &Failure) -> Self {
         let (example_run, first, last) = (failure.id, failure.ended, failure.ended);
-        let row = known.unwrap_or_else(|| Self {
+        let predecessors = &failure.evidence.predecessors;
+        let mut row = known.unwrap_or_else(|| Self {
             signature: signature.clone(),
             example_run,
             seen: 0,
             first,
             last,
             has_core: false,
+            always_after: predecessors.clone(),
         });
+        let came_first: HashSet<&String> = predecessors.iter().collect();
+        row.always_after.retain(|test| came_first.contains(test));
         Self { seen: row.seen + 1, first: row.first.min(first), last: row.last.max(last), ..row }
     }
 }

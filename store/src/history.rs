@@ -39,7 +39,10 @@ fn file_one(campaigns: &Campaigns, id: CampaignId, writes: &mut Writes) -> Resul
         let row = row?;
         let state = blocks::counts(&row)?;
         // A failure that was provoked says nothing of how often the test fails.
-        let is_plain = |cell: &Cell| plan.setup(*cell).options.disturbances.is_empty();
+        let is_plain = |cell: &Cell| {
+            let options = &plan.setup(*cell).options;
+            options.disturbances.is_empty() && options.after.is_empty()
+        };
         if let Some(cell) =
             cells.find(|cell| cell.id.0 == row.id).filter(|it| state.used() > 0 && is_plain(it))
         {

@@ -125,7 +125,7 @@ impl Reader {
 
     /// Each is counted in the cells whose hosts have been added.
     fn signatures(mut self, rows: Vec<SeenSignature>) -> Vec<SignatureReport> {
-        let report = |SeenSignature { signature, example_run, seen, .. }| {
+        let report = |SeenSignature { signature, example_run, seen, always_after, .. }| {
             let occurrences = self.occurrences.remove(&signature.id).unwrap_or_default();
             let count = occurrences.iter().map(|found| found.count).sum();
             SignatureReport {
@@ -137,6 +137,7 @@ impl Reader {
                 rule: None,
                 bug: None,
                 merged: Vec::new(),
+                always_after,
             }
         };
         rows.into_iter().map(report).collect()

@@ -147,6 +147,7 @@ impl<'a> Obstacles<'a> {
             || is_only_copy
             || cell.needs_own_process
             || test.cleans_shared_classes
+            || !job.predecessors.is_empty()
             || conditions.cpus > 0;
         let can_share = !needs_own_process && !matches!(purpose, Purpose::Replay | Purpose::WithoutJfr);
         let setup = ticket.cell.setup;

@@ -5,8 +5,7 @@ use serde_json::Value;
 
 use crate::lab::{Lab, SKIPPED_EXCEPTION, cell, cells, counts, text};
 
-const NOTE_PID: &str =
-    r#"Files.writeString(NOTES.resolve(System.getProperty("test.name") + ".pid." + turn()), "" + ProcessHandle.current().pid());"#;
+const NOTE_PID: &str = r#"Files.writeString(NOTES.resolve(System.getProperty("test.name") + ".pid." + turn()), "" + ProcessHandle.current().pid());"#;
 
 /// Each signature's id and title, with the tests that have it.
 fn causes(report: &Value) -> Vec<(&str, &str, Vec<&Value>)> {
@@ -22,10 +21,13 @@ fn causes(report: &Value) -> Vec<(&str, &str, Vec<&Value>)> {
 fn every_ending_has_the_verdict_and_the_signature_that_it_has_under_jtreg() {
     let lab = Lab::new();
     lab.write("suite/jtreg/SkippedException.java", SKIPPED_EXCEPTION);
-    let stubborn = "new Thread(() -> { for (;;) java.util.concurrent.locks.LockSupport.parkNanos(Thread.interrupted() ? 1 : 1 << 30); }).start();";
+    // It outlasts the four seconds that the agent waits for it. jtreg would wait a minute for one that never ends.
+    let stubborn = "long end = System.nanoTime() + 7_000_000_000L;
+        new Thread(() -> { while (System.nanoTime() < end) try { Thread.sleep(100); } catch (Exception e) {} }).start();";
     let kept = r#"if (args[0].equals("set")) java.util.TimeZone.setDefault(java.util.TimeZone.getTimeZone("Asia/Tokyo"));
         else if (java.util.TimeZone.getDefault().getID().equals("Asia/Tokyo") != args[0].equals("same")) throw new Error();"#;
-    let mixed = "@run main Mixed set\n@run main/othervm Mixed other\n@run driver Mixed other\n@run main Mixed same";
+    let mixed =
+        "@run main Mixed set\n@run main/othervm Mixed other\n@run driver Mixed other\n@run main Mixed same";
     let endings = [
         ("Crashes", "", "crash();", "crashed"),
         ("Exits", "", "System.exit(0);", "failed"),
@@ -58,11 +60,14 @@ fn a_repeat_gets_a_fresh_agent_and_a_pass_shares_one() {
     let pids = lab.notes("A.java.pid");
     assert!(pids.iter().all_unique() && lab.notes("B.java.pid") == pids && lab.notes("C.java.pid") == pids);
     let runs = lab.json("report --runs");
-    for (_, pass) in &runs.as_array().unwrap().iter().into_group_map_by(|run| run["ordinal"].to_string()) {
+    for pass in runs.as_array().unwrap().iter().into_group_map_by(|run| run["ordinal"].to_string()).values() {
         assert!(pass.iter().map(|run| &run["agents"][0]["agent"]).all_equal(), "{runs}");
         assert_eq!(pass.iter().map(|run| &run["agents"][0]["turn"]).collect_vec(), [0, 1, 2]);
     }
 
-    assert_eq!(counts(&lab.json("run -n 3 --slots 1 -agentvm suite/A.java")["cells"][0]), "3 passed, 3 replayed");
+    assert_eq!(
+        counts(&lab.json("run -n 3 --slots 1 -agentvm suite/A.java")["cells"][0]),
+        "3 passed, 3 replayed"
+    );
     assert_eq!(lab.notes("A.java.pid").iter().unique().count(), 6);
 }

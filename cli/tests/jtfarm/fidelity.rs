@@ -55,8 +55,7 @@ fn normalized(seen: &str) -> String {
 fn compare_both_ways(mode: &str, actions: &[(&'static str, &str)]) -> HashMap<&'static str, String> {
     let lab = Lab::new();
     lab.write("suite/lib/Library.java", "public class Library {}");
-    let modules =
-        "@modules java.base/jdk.internal.misc:+open java.base/sun.nio.ch java.logging\n@library /lib\n@build Library";
+    let modules = "@modules java.base/jdk.internal.misc:+open java.base/sun.nio.ch java.logging\n@library /lib\n@build Library";
     let frameworks = [("Ng", "@run testng Ng"), ("Unit", "@run junit Unit")];
     let common = [
         ("Driver", "@run driver Driver x"),
@@ -64,8 +63,9 @@ fn compare_both_ways(mode: &str, actions: &[(&'static str, &str)]) -> HashMap<&'
     ];
     let actions = [actions, &common, &frameworks].concat();
     for (name, action) in &actions {
-        let annotation =
-            [("Ng", "org.testng.annotations"), ("Unit", "org.junit")].into_iter().find(|(test, _)| test == name);
+        let annotation = [("Ng", "org.testng.annotations"), ("Unit", "org.junit")]
+            .into_iter()
+            .find(|(test, _)| test == name);
         let method = annotation.map(|(_, package)| {
             format!("}}\n@{package}.Test public void test() throws Exception {{ main(new String[0]);")
         });
@@ -76,12 +76,16 @@ fn compare_both_ways(mode: &str, actions: &[(&'static str, &str)]) -> HashMap<&'
         -- -ea -Dvm={a,b} -javacoption:-encoding -javacoption:UTF-8 -e:EMPTY=,MINE -timeoutFactor:2"#;
     for way in ["--no-replay", ""] {
         let mut command = lab.command(&format!("run --json -n 2 --slots 1 {way} {flags} {mode} suite"));
-        let report = Finished::from(command.env("MINE", "my value").env("SECRET", "x").output().unwrap()).json();
+        let report =
+            Finished::from(command.env("MINE", "my value").env("SECRET", "x").output().unwrap()).json();
         assert!(cells(&report).iter().all(|cell| cell["passed"] == 2), "{report}");
     }
     let compare = |&(name, _): &(&'static str, &str)| {
         let seen = |replayed| {
-            lab.notes(&format!("seen.{name}.java.{replayed}")).iter().map(|seen| normalized(seen)).collect_vec()
+            lab.notes(&format!("seen.{name}.java.{replayed}"))
+                .iter()
+                .map(|seen| normalized(seen))
+                .collect_vec()
         };
         let (under_jtreg, replayed) = (seen(false), seen(true));
         assert_eq!((under_jtreg.len(), replayed.len()), (2, 2), "{name}");
@@ -90,7 +94,9 @@ fn compare_both_ways(mode: &str, actions: &[(&'static str, &str)]) -> HashMap<&'
                 assert_eq!(pair.clone().left(), pair.right(), "{name}");
             });
         }
-        assert!(!replayed[0].contains("seed=") && replayed[1].contains("\n-Djdk.test.lib.random.seed=SEED\n"));
+        assert!(
+            !replayed[0].contains("seed=") && replayed[1].contains("\n-Djdk.test.lib.random.seed=SEED\n")
+        );
         assert!(replayed[1].contains("MINE=my value\n") && !replayed[1].contains("SECRET"));
         assert!(replayed[1].contains("\nscratch []\n"), "{name}");
         assert_eq!(replayed[1].contains("\n-ea\n"), name != "Driver");

@@ -97,7 +97,7 @@ enumerations! {
 messages! {
     Submission { settings, plan }
     Plan { builds, suites, setups, mounts, question, rules }
-    Variation { flags, conditions, disturbances }
+    Variation { flags, conditions, disturbances, after }
     Disturbed { disturbances, patch }
     Conditions { cpus, load, oversubscribe, idle, memory_mib }
     Build { name, platform, debug_level, jdk, version, jtreg, stamp }
@@ -118,12 +118,12 @@ messages! {
     Tally { passed, failed, crashed, timed_out, skipped, host_faults, collisions }
     Run { cell, ordinal }
     CellLabel { test, setup }
-    SetupLabel { suite, jdk, platform, debug_level, flags, conditions, disturbances, axes, mode }
+    SetupLabel { suite, jdk, platform, debug_level, flags, conditions, disturbances, after, axes, mode }
     CellReport { cell, label, tally, replayed, not_replayable, set_aside, collision, not_run, rate, settled, mean_seconds, hosts }
     HostTally { host, tally }
     Rate { estimate, low, high, method }
     Signature { id, kind, title, lines, version }
-    SignatureReport { signature, count, uncounted, example_run, occurrences, rule, bug, merged }
+    SignatureReport { signature, count, uncounted, example_run, occurrences, rule, bug, merged, always_after }
     Occurrences { cell, host, count }
     Artifact { name, size, digest, dropped }
     Evidence { status, signatures, artifacts, load, disturbed, predecessors }

@@ -41,6 +41,7 @@ fn traits(setup: &SetupLabel) -> BTreeSet<Trait> {
         flags: setup.flags.clone(),
         conditions: setup.conditions,
         disturbances: setup.disturbances.clone(),
+        after: setup.after.clone(),
     }
     .parts();
     let parts = parts.iter().filter(|part| !part.only_unlocks()).map(ToString::to_string);

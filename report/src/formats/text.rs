@@ -30,6 +30,7 @@ pub fn render(document: &Document) -> String {
         collisions(report, &naming, limit(MOST_PER_REASON)),
         not_replayed(report, &naming, limit(MOST_PER_REASON)),
         super::causes::summary(report, limit(MOST_SIGNATURES)),
+        crate::polluters::suspects(report, limit(MOST_PER_REASON), coordinator),
         goes_with(report, &findings(report), coordinator),
         changes.map(|changes| answer(&changes.statement(), None)).unwrap_or_default(),
         document.gate().and_then(|gate| gate.statement()).map(|it| answer(&it, None)).unwrap_or_default(),

@@ -44,6 +44,9 @@ pub fn run(
         h2 { "To run it again" }
         (command(&coordinator.command(&format!("repro {}", failure.id.short()))))
         (command(again))
+        @if !evidence.predecessors.is_empty() {
+            details { summary { "Its agent JVM had run " (jtfarm_model::text::counted(evidence.predecessors.len() as u64, "other test")) } (block(&evidence.predecessors.join("\n"))) }
+        }
         @if !evidence.artifacts.is_empty() {
             h2 { "Files" }
             (table("Files", &["File", "Size"], html! {

@@ -86,6 +86,7 @@ fn report(rows: &[Row]) -> Report {
         occurrences,
         rule: None,
         bug: None,
+        always_after: Vec::new(),
         merged: Vec::new(),
     };
     let campaign = Campaign {

@@ -53,6 +53,7 @@ structs! {
         #[prost(message, optional, tag = 4)] first: Option<Time>,
         #[prost(message, optional, tag = 5)] last: Option<Time>,
         #[prost(bool, tag = 6)] has_core: bool,
+        #[prost(string, repeated, tag = 7)] always_after: Vec<String>,
     }
     RunPlace {
         #[prost(bytes = "vec", tag = 1)] campaign: Vec<u8>,

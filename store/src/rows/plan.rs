@@ -90,6 +90,7 @@ structs! {
         #[prost(string, repeated, tag = 1)] flags: Vec<String>,
         #[prost(message, optional, tag = 2)] conditions: Option<Conditions>,
         #[prost(string, repeated, tag = 3)] disturbances: Vec<String>,
+        #[prost(string, repeated, tag = 4)] after: Vec<String>,
     }
     Disturbed {
         #[prost(string, repeated, tag = 1)] disturbances: Vec<String>,
@@ -123,6 +124,7 @@ structs! {
         #[prost(message, optional, tag = 6)] conditions: Option<Conditions>,
         #[prost(btree_map = "string, string", tag = 7)] axes: BTreeMap<String, String>,
         #[prost(uint32, tag = 8)] mode: u32,
+        #[prost(string, repeated, tag = 9)] after: Vec<String>,
         #[prost(string, repeated, tag = 20)] disturbances: Vec<String>,
     }
 }

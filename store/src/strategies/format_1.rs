@@ -275,7 +275,7 @@ impl From<Variation> for model::Variation {
         Self {
             flags,
             conditions: model::Conditions { cpus, load, oversubscribe, idle, ..Default::default() },
-            disturbances: Vec::new(),
+            ..Self::default()
         }
     }
 }
