@@ -88,6 +88,8 @@ pub struct Invocation<'a> {
     /// Taken by tests that need exclusive access.
     pub lock: &'a str,
     pub concurrency: u32,
+    /// The classes of the [observer](crate::observer), for live output.
+    pub observer: Option<&'a Path>,
     pub tests: Vec<&'a str>,
 }
 
@@ -109,7 +111,10 @@ impl Invocation<'_> {
             format!("{}/jtreg.jar", self.job.build.jtreg),
         ]);
         // `*_new` are jtreg's copies of policy files, which a recipe needs.
-        words.extend(["-verbose", "-noreport", "-retain:fail,error,*.jfr,*_new"].map(String::from));
+        let passing = if self.job.keep.passing_files.is_empty() { "" } else { ",pass" };
+        words.push(format!("-retain:fail,error,*.jfr,*_new{passing}"));
+        words.extend(["-verbose", "-noreport"].map(String::from));
+        words.extend(self.observer.into_iter().flat_map(crate::observer::arguments));
         words.extend([format!("-w:{}", self.work), format!("-conc:{}", self.concurrency)]);
         if !self.job.options.has(OptionName::Lock) {
             words.push(format!("-lock:{}", self.lock));

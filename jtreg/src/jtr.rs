@@ -6,6 +6,8 @@ use std::fmt::{self, Write};
 use crate::status::{Status, StatusKind};
 
 const RULE: &str = "----------";
+/// The streams that a test, its compiler or an agent's JVM prints to. The others are jtreg's own.
+pub const PRINTED_STREAMS: [&str; 5] = ["System.out", "System.err", "direct", "stdout", "stderr"];
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Jtr {

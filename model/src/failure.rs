@@ -16,6 +16,9 @@ pub const MAX_LARGE_BYTES: u64 = 16 << 30;
 /// An agent JVM is replaced when it has run this many tests.
 pub const MAX_TESTS_IN_AGENT: usize = 1000;
 
+/// What starts the names of the files that come from a run's scratch directory.
+pub const SCRATCH_PREFIX: &str = "scratch/";
+
 /// What jtreg says when the suite's probe has failed.
 pub const PROBE_FAILED: &str = "failed to get JDK properties";
 
@@ -112,16 +115,20 @@ impl Artifact {
         is_recording(&self.name)
     }
 
-    /// `core`, `core.1234`, or OpenJ9's `core.DATE.dmp`.
     pub fn is_core(&self) -> bool {
-        let name = self.name.rsplit('/').next().unwrap_or_default();
-        name == "core"
-            || name.strip_prefix("core.").is_some_and(|rest| rest.starts_with(|it: char| it.is_ascii_digit()))
+        is_core(&self.name)
     }
 
     pub fn leave_out(&mut self, why: &str) {
         (self.digest, self.dropped) = (None, Some(why.to_owned()));
     }
+}
+
+/// `core`, `core.1234`, or OpenJ9's `core.DATE.dmp`.
+pub fn is_core(file: &str) -> bool {
+    let name = file.rsplit('/').next().unwrap_or(file);
+    name == "core"
+        || name.strip_prefix("core.").is_some_and(|rest| rest.starts_with(|it: char| it.is_ascii_digit()))
 }
 
 pub fn is_recording(file: &str) -> bool {
@@ -134,7 +141,7 @@ pub fn is_campaign_recording(file: &str) -> bool {
     name.starts_with("hotspot-pid-") && name.contains("-id-1-") && is_recording(name)
 }
 
-/// What a worker keeps of a run that failed, or that left a recording worth keeping.
+/// What a worker keeps of a run that failed, whose output is wanted, or that left a recording worth keeping.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Evidence {
     /// jtreg's status line, or its equivalent.
@@ -152,6 +159,11 @@ pub struct Evidence {
 }
 
 impl Evidence {
+    /// The run's .jtr file.
+    pub fn result_file(&self) -> Option<&Artifact> {
+        self.artifacts.iter().find(|it| it.name.ends_with(".jtr") && !it.name.starts_with(SCRATCH_PREFIX))
+    }
+
     /// Whether it is no larger than what a worker of ours sends.
     pub fn is_within_limits(&self) -> bool {
         let kept = self.artifacts.iter().filter(|artifact| artifact.digest.is_some());

@@ -82,7 +82,8 @@ pub fn write(
     if evidence.signatures.is_empty() && execution.outcome != Outcome::Collision {
         let samples_key = SAMPLES.at((campaign, run.cell));
         let samples = writes.get(database, &samples_key)?.unwrap_or(0);
-        if samples >= PASSING_SAMPLES {
+        // Each worker sends its own share of recordings, but a .jtr file comes only where the campaign asks.
+        if samples >= PASSING_SAMPLES && evidence.result_file().is_none() {
             return Ok(None);
         }
         writes.put(samples_key, &(samples + 1));

@@ -6,9 +6,10 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use jtfarm_jtreg::secrets::Secrets;
-use jtfarm_model::{Artifact, Digest, MAX_LARGE_BYTES};
+use jtfarm_model::{Artifact, Digest, Keep, MAX_LARGE_BYTES, SCRATCH_PREFIX, matches_file_pattern};
 use jtfarm_triage::{CRASH_LOG_BYTES, is_crash_log};
 use tempfile::TempDir;
+use walkdir::DirEntry;
 
 use super::masking::hide_in_file;
 use super::scratch::regular_files;
@@ -17,6 +18,10 @@ pub const MAX_FILES: usize = 200;
 /// For all of one run's files, other than recordings and cores.
 const MAX_ORDINARY_BYTES: u64 = 128 << 20;
 const MAX_CRASH_LOGS: usize = 16;
+const LEAST_CORE_BYTES: u64 = 1 << 20;
+/// What a passing run keeps without being asked to.
+const FEW_FILES: usize = 10;
+const SMALL_FILE_BYTES: u64 = 256 << 10;
 
 pub struct Gathering<'a> {
     secrets: &'a Secrets,
@@ -57,31 +62,58 @@ impl<'a> Gathering<'a> {
 
     /// Takes the files under `top`, and gives the text of the crash logs among them.
     pub fn add_tree(&mut self, top: &Path) -> Vec<String> {
-        let mut files: Vec<_> =
-            regular_files(top).filter_map(|entry| Some((entry.metadata().ok()?.len(), entry))).collect();
-        // If not all fit, it is the large and the unremarkable that are left out.
-        let is_log = |entry: &walkdir::DirEntry| is_crash_log(&entry.file_name().to_string_lossy());
-        let is_recording =
-            |entry: &walkdir::DirEntry| jtfarm_model::is_recording(&entry.file_name().to_string_lossy());
-        files.sort_by_cached_key(|(size, entry)| {
-            (!is_log(entry), !is_recording(entry), entry.depth(), *size, entry.path().to_owned())
-        });
+        let mut files = ranked_files(top);
+        if name_cores(&files) {
+            files = ranked_files(top);
+        }
         let logs = files.iter().filter(|(_, entry)| is_log(entry)).take(MAX_CRASH_LOGS);
         let crash_logs = logs.filter_map(|(_, entry)| read_crash_log(entry.path()).ok()).collect();
-
-        let rest = files.split_off(files.len().min(MAX_FILES));
-        files.iter().for_each(|(_, entry)| self.add_file(top, entry.path()));
-        if !rest.is_empty() {
-            let (name, size) =
-                (format!("{} more files", rest.len()), rest.iter().map(|(size, _)| size).sum());
-            self.artifacts.push(Artifact {
-                name,
-                size,
-                digest: None,
-                dropped: Some(format!("a run keeps at most {MAX_FILES} files")),
-            });
-        }
+        self.add_files(top, files, false);
         crash_logs
+    }
+
+    /// Takes those files under `top` that the campaign wants of a run that has not failed.
+    pub fn add_passing_files(&mut self, top: &Path, keep: &Keep) {
+        let mut files = ranked_files(top);
+        files.retain(|(_, entry)| {
+            let name = entry.file_name().to_string_lossy();
+            // A test that passes has crashed a JVM only on purpose.
+            !jtfarm_model::is_core(&name)
+                && keep.passing_files.iter().any(|pattern| matches_file_pattern(pattern, &name))
+        });
+        self.add_files(top, files, keep.small_files_only);
+    }
+
+    fn add_files(&mut self, top: &Path, files: Vec<(u64, DirEntry)>, small_only: bool) {
+        let (most, largest, why) = if small_only {
+            (
+                FEW_FILES,
+                SMALL_FILE_BYTES,
+                "without --keep-passing, a passing run keeps only a few small files".to_owned(),
+            )
+        } else {
+            (MAX_FILES, u64::MAX, format!("a run keeps at most {MAX_FILES} files"))
+        };
+        let (mut kept, mut rest): (Vec<_>, Vec<_>) =
+            files.into_iter().partition(|(size, _)| *size <= largest);
+        rest.extend(kept.drain(most.min(kept.len())..));
+        kept.iter().for_each(|(_, entry)| self.add_file(top, entry.path()));
+        let name = match &rest[..] {
+            [] => return,
+            [(_, entry)] => self.name_for(entry.path().strip_prefix(top).unwrap_or(entry.path())),
+            _ => format!("{} more files", rest.len()),
+        };
+        let size = rest.iter().map(|(size, _)| size).sum();
+        self.list(Artifact { name, size, digest: None, dropped: Some(why) });
+    }
+
+    /// Names a file that is not kept.
+    pub fn list(&mut self, artifact: Artifact) {
+        self.artifacts.push(artifact);
+    }
+
+    pub fn has_core(&self) -> bool {
+        self.artifacts.iter().any(Artifact::is_core)
     }
 
     /// Takes a file that lies under `top`.
@@ -98,7 +130,7 @@ impl<'a> Gathering<'a> {
     /// Printable, and unlike the names of the other files.
     fn name_for(&self, relative: &Path) -> String {
         let is_odd = |it: char| it.is_control() || it == char::REPLACEMENT_CHARACTER;
-        let plain = format!("scratch/{}", relative.to_string_lossy().replace(is_odd, "?"));
+        let plain = format!("{SCRATCH_PREFIX}{}", relative.to_string_lossy().replace(is_odd, "?"));
         let mut names = [plain.clone()].into_iter().chain((2..).map(|count| format!("{plain}.{count}")));
         names.find(|name| self.artifacts.iter().all(|it| it.name != *name)).unwrap_or(plain)
     }
@@ -124,6 +156,39 @@ impl<'a> Gathering<'a> {
     pub fn finish(self) -> (Vec<Artifact>, TempDir) {
         (self.artifacts, self.directory)
     }
+}
+
+/// The kernel's `core_pattern` may give a core file any name, and the farm knows one only by the usual names.
+///
+/// True if any file has been renamed for that.
+fn name_cores(files: &[(u64, DirEntry)]) -> bool {
+    let mut has_renamed = false;
+    for (_, entry) in files.iter().filter(|(size, _)| *size > LEAST_CORE_BYTES) {
+        let (name, mut header) = (entry.file_name().to_string_lossy(), [0; 18]);
+        let is_read = File::open(entry.path()).and_then(|mut file| file.read_exact(&mut header)).is_ok();
+        let is_elf_core = is_read && header.starts_with(b"\x7fELF") && header[16..] == [4, 0];
+        if is_elf_core && !jtfarm_model::is_core(&name) {
+            has_renamed |=
+                fs::rename(entry.path(), entry.path().with_file_name(format!("core.0.{name}"))).is_ok();
+        }
+    }
+    has_renamed
+}
+
+fn is_log(entry: &DirEntry) -> bool {
+    is_crash_log(&entry.file_name().to_string_lossy())
+}
+
+/// Each with its size. If not all fit, it is the large and the unremarkable that are left out, so they come last.
+fn ranked_files(top: &Path) -> Vec<(u64, DirEntry)> {
+    let mut files: Vec<_> =
+        regular_files(top).filter_map(|entry| Some((entry.metadata().ok()?.len(), entry))).collect();
+    files.sort_by_cached_key(|(size, entry)| {
+        let name = entry.file_name().to_string_lossy();
+        let is_remarkable = jtfarm_model::is_recording(&name) || jtfarm_model::is_core(&name);
+        (!is_log(entry), !is_remarkable, entry.depth(), *size, entry.path().to_owned())
+    });
+    files
 }
 
 /// A test may have linked a file that is not its own. Neither must change with the other from now on.
@@ -160,5 +225,21 @@ mod tests {
         gathering.add_tree(&scratch);
         assert_eq!(gathering.finish().0[0].digest, Some(Digest::of(b"*******")));
         assert_eq!(fs::read_to_string(original).unwrap(), "hunter2");
+    }
+
+    #[test]
+    fn a_core_is_known_whatever_the_kernel_calls_it() {
+        let (staging, scratch) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+        for (name, kind) in [("MainThread-77.dump", 4), ("libtest.so", 3)] {
+            let mut bytes = vec![0; 2 << 20];
+            bytes[..4].copy_from_slice(b"\x7fELF");
+            bytes[16] = kind;
+            fs::write(scratch.path().join(name), bytes).unwrap();
+        }
+        let secrets = Secrets::default();
+        let mut gathering = Gathering::new(staging.path(), &secrets).unwrap();
+        gathering.add_tree(scratch.path());
+        let found: Vec<_> = gathering.artifacts.iter().map(|it| (it.name.as_str(), it.is_core())).collect();
+        assert_eq!(found, [("scratch/core.0.MainThread-77.dump", true), ("scratch/libtest.so", false)]);
     }
 }

@@ -15,10 +15,11 @@ use jtfarm_model::{Evidence, Execution, NotRun, NotRunKind, Outcome, Signature, 
 use jtfarm_triage::diagnose_result;
 use jtfarm_worker_core::{Attempt, Ran};
 
-use super::Task;
+use super::cores::missing_core;
 use super::evidence::{Gathering, MAX_FILES};
 use super::recordings::{self, Found};
 use super::supervision::job_is_ending;
+use super::{Task, index_of_test};
 use crate::context::Context;
 use crate::machine;
 use crate::spool::staged;
@@ -54,6 +55,8 @@ pub fn judge(task: &Task, completed: &Completed) -> io::Result<Attempt> {
     let Task { context, ready, .. } = task;
     let Completed { jtr, way, duration, seed, .. } = *completed;
     let mut ran = Ran::from(Execution { seed, ..Execution::new(Outcome::Passed, way, duration) });
+    let index = index_of_test(&task.assignment, jtr.property("test"));
+    index.into_iter().for_each(|index| task.live.catch_up(index, jtr));
     let has_passed = jtr.status.verdict == StatusKind::Passed;
     let recordings =
         recordings::examine(completed.scratch, ready.job.options.recording.is_some(), has_passed);
@@ -64,13 +67,21 @@ pub fn judge(task: &Task, completed: &Completed) -> io::Result<Attempt> {
             ran.execution.outcome = Outcome::Skipped;
         }
         let is_kept = |found: &&Found| !found.findings.is_empty() || found.is_ours && completed.is_sample;
-        if recordings.iter().any(|found| is_kept(&found)) {
+        let keeps_output =
+            index.is_some_and(|index| ready.job.keep.keeps_passing(task.assignment.runs[index].run));
+        if keeps_output || recordings.iter().any(|found| is_kept(&found)) {
             let mut gathering = Gathering::new(&context.staging, &ready.secrets)?;
+            if keeps_output {
+                add_result(&mut gathering, completed, ready.secrets.hidden_in(jtr).as_ref());
+            }
             recordings
                 .iter()
                 .filter(is_kept)
                 .take(MAX_FILES)
                 .for_each(|found| gathering.add_file(completed.scratch, &found.path));
+            if keeps_output {
+                gathering.add_passing_files(completed.scratch, &ready.job.keep);
+            }
             keep(&mut ran, &jtr.status.to_string(), findings.collect(), gathering);
         }
         return Ok(Attempt::Ran(Box::new(ran)));
@@ -101,19 +112,18 @@ pub fn judge(task: &Task, completed: &Completed) -> io::Result<Attempt> {
     }
 
     let mut gathering = Gathering::new(&context.staging, &ready.secrets)?;
-    let name = jtfarm_jtreg::jtr::result_stem(jtr.property("test"));
-    // Any viewer can read this file.
     let hidden = ready.secrets.hidden_in(jtr);
-    let text = match (&hidden, completed.jtr_text) {
-        (None, Some(text)) => text.to_owned(),
-        _ => hidden.as_ref().unwrap_or(jtr).to_string(),
-    };
-    gathering.add_text(&format!("{}.jtr", name.rsplit('/').next().unwrap_or_default()), &text);
+    add_result(&mut gathering, completed, hidden.as_ref());
     let crash_logs = gathering.add_tree(completed.scratch);
+    let missing_core = (ready.job.keep.cores && !gathering.has_core()).then(|| missing_core(&crash_logs));
     let (outcome, signature) = match host_fault {
         Some(signature) => (Outcome::HostFault, signature),
         None => diagnose(jtr, hidden.as_ref(), crash_logs, &ready.secrets),
     };
+
+    if let Some(core) = missing_core.filter(|_| outcome == Outcome::Crashed) {
+        gathering.list(core);
+    }
 
     // Some tests quote a collector conflict that they caused on purpose, and fail for another reason.
     let is_the_failure = |conflict: &&str| unstarted.is_some() || signature.title.contains(conflict);
@@ -123,6 +133,16 @@ pub fn judge(task: &Task, completed: &Completed) -> io::Result<Attempt> {
     let signatures = [signature].into_iter().chain(findings).unique_by(|signature| signature.id.clone());
     keep(&mut ran, &hidden.as_ref().unwrap_or(jtr).status.to_string(), signatures.collect(), gathering);
     Ok(Attempt::Ran(Box::new(ran)))
+}
+
+/// Any viewer can read the .jtr file, so it is the `hidden` one if the run has shown a secret.
+fn add_result(gathering: &mut Gathering, completed: &Completed, hidden: Option<&Jtr>) {
+    let name = jtfarm_jtreg::jtr::result_stem(completed.jtr.property("test"));
+    let text = match (hidden, completed.jtr_text) {
+        (None, Some(text)) => text.to_owned(),
+        _ => hidden.unwrap_or(completed.jtr).to_string(),
+    };
+    gathering.add_text(&format!("{}.jtr", name.rsplit('/').next().unwrap_or_default()), &text);
 }
 
 /// Asks the JVM whether the campaign's flags, together with the test's own, kept it from starting.
