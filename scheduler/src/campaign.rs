@@ -58,6 +58,8 @@ pub struct LiveCampaign {
     /// The runs that are out.
     leased: u64,
     aim: Option<Regex>,
+    /// The counted failures of all cells that it aims at.
+    aimed: u64,
     rules: Arc<Rules>,
     /// For `until_below`.
     passes_to_settle: Option<u32>,
@@ -111,6 +113,7 @@ impl LiveCampaign {
         let lengths = cells.iter().filter_map(|cell| cell.state.as_ref()?.recent_millis);
         let mut live = Self {
             aim: campaign.settings.aim.as_deref().and_then(|aim| Regex::new(aim).ok()),
+            aimed: cells.iter().filter_map(|cell| cell.state.as_deref()).map(cell::aimed_failures).sum(),
             rules: Rules::new(&plan.rules).into(),
             passes_to_settle: campaign.settings.stop.until_below.map(|bound| passes_to_settle(bound) as u32),
             measured: lengths.fold((0, 0), |(sum, count), millis| (sum + u64::from(millis), count + 1)),
@@ -186,7 +189,13 @@ impl LiveCampaign {
 
     /// Whether no cell is to get another run.
     pub fn is_over(&self) -> bool {
-        self.campaign.is_spent() || self.campaign.answer.as_ref().is_some_and(|answer| answer.is_final())
+        self.campaign.is_spent()
+            || self.has_failed_fast()
+            || self.campaign.answer.as_ref().is_some_and(|answer| answer.is_final())
+    }
+
+    pub fn has_failed_fast(&self) -> bool {
+        self.campaign.settings.fail_fast && self.aimed > 0
     }
 
     /// Whether the budget has room for a run besides those that are out.
@@ -207,6 +216,12 @@ impl LiveCampaign {
         } else {
             cell::ordinal_limit(self.state(id), &self.campaign.settings.stop).min(quota)
         }
+    }
+
+    /// Whether the cell would get another run if the campaign were not over.
+    fn has_runs_left(&self, id: CellId) -> bool {
+        let limit = cell::ordinal_limit(self.state(id), &self.campaign.settings.stop);
+        !self.is_filtered(id) && below(&self.state(id).done, limit) < limit
     }
 
     pub fn no_replay(&self, id: CellId) -> bool {
@@ -242,13 +257,15 @@ impl LiveCampaign {
         let state = self.cells[id.0 as usize].state.get_or_insert_default();
         let (tally, millis, terms) =
             (state.counted(), state.recent_millis, (state.refused_by.len(), state.replay_distrusted));
+        self.aimed -= cell::aimed_failures(state);
         change(state);
+        self.aimed += cell::aimed_failures(state);
         self.campaign.progress.tally = replaced(self.campaign.progress.tally, tally, state.counted());
         self.measured.0 =
             self.measured.0 + u64::from(state.recent_millis.unwrap_or(0)) - u64::from(millis.unwrap_or(0));
         self.measured.1 += u64::from(millis.is_none() && state.recent_millis.is_some());
         self.has_shrunk |= terms != (state.refused_by.len(), state.replay_distrusted);
-        self.has_shrunk |= self.ordinal_limit(id) < limit;
+        self.has_shrunk |= self.ordinal_limit(id) < limit || self.is_over() != was_over;
         self.has_news = true;
         self.changed_cells.insert(id);
         if self.is_over() == was_over { self.refresh(id) } else { self.refresh_all() }
@@ -411,14 +428,16 @@ impl LiveCampaign {
         let wanted = stop.runs_per_cell().map(|_| self.remaining.iter().sum());
         progress.remaining = wanted.into_iter().chain(affordable).min().filter(|_| is_counted);
         if self.is_running() && self.remaining == [0; 3] && self.leases.is_empty() {
-            let fell_short = self.cell_ids().any(|id| match &self.state(id).not_run {
-                Some(reason) => reason.kind.is_shortfall(),
-                None => {
-                    self.plan.question.is_none()
-                        && !self.is_filtered(id)
-                        && self.state(id).counted().runs() == 0
-                }
-            });
+            let is_cut_off = |id| self.has_failed_fast() && self.has_runs_left(id);
+            let fell_short = self.cell_ids().any(is_cut_off)
+                || self.cell_ids().any(|id| match &self.state(id).not_run {
+                    Some(reason) => reason.kind.is_shortfall(),
+                    None => {
+                        self.plan.question.is_none()
+                            && !self.is_filtered(id)
+                            && self.state(id).counted().runs() == 0
+                    }
+                });
             self.campaign.state =
                 if fell_short { CampaignState::Incomplete } else { CampaignState::Finished };
         }

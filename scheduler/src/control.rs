@@ -61,7 +61,10 @@ impl Scheduler {
         settings.stop.validate()?;
         let StopRule { max_failures, until_below, retries, .. } = settings.stop;
         if plan.question.is_some()
-            && (!settings.stop.has_budget() || max_failures.or(retries).is_some() || until_below.is_some())
+            && (!settings.stop.has_budget()
+                || max_failures.or(retries).is_some()
+                || until_below.is_some()
+                || settings.fail_fast)
         {
             return Err(Refusal::NoBudget);
         }
@@ -179,6 +182,10 @@ fn extend(live: &mut LiveCampaign, mut more: StopRule) {
             ..raised
         };
         live.campaign.extended = true;
+    }
+    // The failure that ended it would end it again at once.
+    if live.has_failed_fast() {
+        (live.campaign.settings.fail_fast, live.campaign.extended) = (false, true);
     }
     live.servers.forget_faults(|_| true);
     for cell in live.cell_ids() {

@@ -252,7 +252,8 @@ fn describe(live: &LiveCampaign, id: LeaseId, picked: &[(Run, Lent)]) -> Lease {
         user: live.campaign.user.clone(),
         priority: settings.priority,
         slots: settings.slots,
-        wait_after_failure: settings.stop.max_failures.is_some(),
+        wait_after_failure: settings.stop.max_failures.is_some() || settings.fail_fast,
+        fail_fast: settings.fail_fast,
     };
     let runs = picked.iter().map(|&(run, _)| run).collect();
     Lease { id, campaign: live.campaign.id, terms, jobs, cells: cells.into_values().collect(), runs }
