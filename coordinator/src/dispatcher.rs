@@ -22,6 +22,8 @@ const MOST_PER_COMMIT: usize = 4096;
 #[derive(Clone)]
 pub struct Dispatcher {
     tasks: Sender<Task>,
+    /// Live output goes past the thread, since it changes nothing.
+    pub outputs: crate::services::live::LiveOutputs,
     /// Why the thread has stopped, once it has.
     pub failure: watch::Receiver<Option<Arc<StoreError>>>,
 }
@@ -67,7 +69,7 @@ impl Dispatcher {
             let stopped = farm.run(&inbox, started, floor);
             fail.send_replace(stopped.err().map(Arc::new));
         })?;
-        Ok(Self { tasks, failure })
+        Ok(Self { tasks, outputs: Default::default(), failure })
     }
 
     pub fn tell(&self, task: impl FnOnce(&mut FarmState) + Send + 'static) {

@@ -11,6 +11,8 @@ const LEAST_BYTES: usize = 4;
 const COMMON_VALUES: [&str; 4] = ["true", "false", "none", "null"];
 /// A test may print one line of a key, or indent each.
 const LEAST_LINE_BYTES: usize = 6;
+/// A longer line of a stream is shown in parts.
+const LONGEST_LINE_BYTES: usize = 16 << 10;
 
 #[derive(Default)]
 pub struct Secrets(Vec<Secret>);
@@ -77,6 +79,47 @@ impl Secrets {
         }
         (copy != *jtr).then_some(copy)
     }
+
+    /// The length of the longest end of `text` that may yet become a secret.
+    fn undecided(&self, text: &str) -> usize {
+        let start_of = |Secret { text: secret, .. }: &Secret| {
+            (1..secret.len()).rev().find(|&length| text.as_bytes().ends_with(&secret.as_bytes()[..length]))
+        };
+        self.0.iter().filter_map(start_of).max().unwrap_or(0)
+    }
+}
+
+/// A stream that comes in pieces and leaves in lines, with its secrets hidden however they were cut.
+#[derive(Default)]
+pub struct HiddenLines {
+    text: String,
+    /// This much of its start has left already. It stays because a secret may begin in it.
+    taken: usize,
+}
+
+impl HiddenLines {
+    /// Gives the number of bytes that are waiting.
+    pub fn push(&mut self, text: &str) -> usize {
+        self.text.push_str(text);
+        self.text.len() - self.taken
+    }
+
+    /// The whole lines that are safe to show, or all that is left of a stream that `has_ended`.
+    pub fn take(&mut self, secrets: &Secrets, has_ended: bool) -> String {
+        let safe = (self.text.len() - secrets.undecided(&self.text)).max(self.taken);
+        let end = match self.text[self.taken..safe].rfind('\n') {
+            _ if has_ended => self.text.len(),
+            Some(newline) => self.taken + newline + 1,
+            None if safe - self.taken > LONGEST_LINE_BYTES => safe,
+            None => return String::new(),
+        };
+        let mut hidden = self.text.clone();
+        secrets.hide(&mut hidden);
+        let lines = hidden[self.taken..end].to_owned();
+        let context = (0..=end.saturating_sub(secrets.longest())).rfind(|&at| self.text.is_char_boundary(at));
+        self.taken = end - self.text.drain(..context.unwrap_or(0)).as_str().len();
+        lines
+    }
 }
 
 #[cfg(test)]
@@ -95,5 +138,21 @@ mod tests {
         let mut text = "it's é, 'it'\\''s é', > second line, JTREG_PIN=7, 7 of 7, C.UTF-8".to_owned();
         Secrets::of(&JtregOptions { environment, ..JtregOptions::default() }).hide(&mut text);
         assert_eq!(text, "*******, '**********', > ***********, JTREG_PIN=*, 7 of 7, C.UTF-8");
+    }
+
+    #[test]
+    fn a_stream_shows_no_part_of_a_secret_however_it_is_cut() {
+        let environment = [("JTREG_KEY".to_owned(), "é\nab\nsecond line\nc".to_owned())].into();
+        let secrets = Secrets::of(&JtregOptions { environment, ..JtregOptions::default() });
+        let stream: Vec<char> = "oné\n<é\nab\nsecond line\nc>\né\nab\nlast".chars().collect();
+        for size in 1..stream.len() {
+            let (mut lines, mut shown) = (HiddenLines::default(), String::new());
+            for piece in stream.chunks(size) {
+                lines.push(&String::from_iter(piece));
+                shown += &lines.take(&secrets, false);
+            }
+            assert_eq!(shown, format!("oné\n<{}>\né\nab\n", "*".repeat(19)));
+            assert_eq!(lines.take(&secrets, true), "last");
+        }
     }
 }

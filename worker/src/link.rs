@@ -1,8 +1,10 @@
 //! The stream to the coordinator, opened again whenever it breaks.
 
-use std::time::Duration;
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::{Duration, Instant};
 
 use backon::{BackoffBuilder, ExponentialBuilder};
+use jtfarm_model::RunOutput;
 use jtfarm_proto::v1::worker_message::Message as WireMessage;
 use jtfarm_proto::{Connection, Wire, describe, from_wire, is_refusal, v1};
 use jtfarm_worker_core::{Event, Message};
@@ -20,9 +22,16 @@ const DELAYS: ExponentialBuilder = ExponentialBuilder::new()
     .with_jitter()
     .without_max_times();
 
+/// Live output shares the stream with heartbeats, which must never queue for long behind it.
+const OUTPUT_BYTES_PER_SECOND: f64 = (1 << 20) as f64;
+const OUTPUT_BURST: Duration = Duration::from_secs(8);
+
+type Stream = UnboundedSender<v1::WorkerMessage>;
+
 /// The sending half of the stream.
 pub struct Link {
-    pub stream: Option<UnboundedSender<v1::WorkerMessage>>,
+    stream: Option<Stream>,
+    pub output: OutputSender,
     /// The worker's directory, and this process.
     identity: String,
     process: Uuid,
@@ -30,7 +39,12 @@ pub struct Link {
 
 impl Link {
     pub fn new(identity: String) -> Self {
-        Self { stream: None, identity, process: Uuid::new_v4() }
+        Self { stream: None, output: OutputSender::default(), identity, process: Uuid::new_v4() }
+    }
+
+    pub fn use_stream(&mut self, stream: Stream) {
+        self.output.state().stream = Some(stream.clone());
+        self.stream = Some(stream);
     }
 
     /// What cannot be sent now is said again on the next stream.
@@ -50,6 +64,41 @@ impl Link {
         };
         if let Some(stream) = &self.stream {
             let _ = stream.send(v1::WorkerMessage { message: Some(message) });
+        }
+    }
+}
+
+/// Lets tasks put live output on the stream. What cannot be sent now is lost.
+#[derive(Clone, Default)]
+pub struct OutputSender(Arc<Mutex<OutputState>>);
+
+#[derive(Default)]
+struct OutputState {
+    stream: Option<Stream>,
+    /// When all that has been afforded would be across, at the allowed rate.
+    busy_until: Option<Instant>,
+}
+
+impl OutputSender {
+    fn state(&self) -> MutexGuard<'_, OutputState> {
+        self.0.lock().expect("no holder of the lock panics")
+    }
+
+    /// Counts the bytes towards the worker's rate, unless they would be over it.
+    pub fn can_afford(&self, bytes: usize) -> bool {
+        let (mut state, now) = (self.state(), Instant::now());
+        let start = state.busy_until.unwrap_or(now).max(now);
+        let end = start + Duration::from_secs_f64(bytes as f64 / OUTPUT_BYTES_PER_SECOND);
+        let is_affordable = end <= now + OUTPUT_BURST;
+        if is_affordable {
+            state.busy_until = Some(end);
+        }
+        is_affordable
+    }
+
+    pub fn send(&self, output: RunOutput) {
+        if let Some(stream) = &self.state().stream {
+            let _ = stream.send(v1::WorkerMessage { message: Some(WireMessage::Output(output.into_wire())) });
         }
     }
 }

@@ -4,8 +4,8 @@ use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressStyle};
-use jtfarm_model::text::{counted, printable};
-use jtfarm_model::{Campaign, FailureReport};
+use jtfarm_model::text::{counted, printable, printable_lines};
+use jtfarm_model::{Campaign, FailureReport, RunOutput};
 use jtfarm_report::hints::CoordinatorOption;
 
 /// Later failures of a signature only move the count.
@@ -22,6 +22,10 @@ pub struct ProgressDisplay {
     shown: HashMap<String, u32>,
     notices: Vec<String>,
     coordinator: CoordinatorOption,
+    /// The campaign has only one run, so its output needs no name.
+    is_one_run: bool,
+    /// The run whose output was shown last.
+    last_printer: Option<jtfarm_model::Run>,
 }
 
 impl ProgressDisplay {
@@ -40,6 +44,8 @@ impl ProgressDisplay {
             shown: HashMap::new(),
             notices: Vec::new(),
             coordinator: coordinator.clone(),
+            is_one_run: campaign.progress.remaining == Some(1) && runs_before == 0,
+            last_printer: None,
         }
     }
 
@@ -103,6 +109,19 @@ impl ProgressDisplay {
         }
         self.bar.set_position((of_runs.max(of_time) * 1000.0) as u64);
         self.bar.set_message(message);
+    }
+
+    /// Lines from another run than the last come under a heading, as they do from `tail -f` of several files.
+    pub fn show_output(&mut self, RunOutput { campaign, run, test, stream, text }: &RunOutput) {
+        if self.last_printer.replace(*run) != Some(*run) && !self.is_one_run {
+            self.say(&printable(&format!("==> {} {test} <==", run.id(*campaign).short())));
+        }
+        let mark = if stream == "jtfarm" { "jtfarm: " } else { "" };
+        self.say(&format!("{mark}{}", printable_lines(text)));
+    }
+
+    pub fn show_missed_output(&self) {
+        self.say("jtfarm: some output came faster than it was read here, and is not shown");
     }
 
     /// Each is shown once for as long as it holds.

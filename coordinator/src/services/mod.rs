@@ -4,6 +4,7 @@ mod artifacts;
 mod bundles;
 mod campaigns;
 mod farm;
+pub mod live;
 mod streaming;
 mod watch;
 mod work;

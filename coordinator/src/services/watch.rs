@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use jtfarm_model::{CampaignId, CellLabel, FailureReport};
+use jtfarm_model::{CampaignId, CellLabel, FailureReport, RunOutput};
 use jtfarm_proto::{Wire, v1};
 use jtfarm_scheduler::Control;
-use tokio::sync::broadcast::error::RecvError;
+use tokio::sync::broadcast::error::{RecvError, TryRecvError};
 use tokio::sync::{broadcast, mpsc};
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Response, Status};
@@ -40,6 +40,7 @@ impl Coordinator {
         hold: bool,
     ) -> Reply<Parts<v1::WatchEvent>> {
         let tether = hold.then(|| Tether(self.dispatcher.clone(), id));
+        let outputs = self.dispatcher.outputs.subscribe(id);
         let subscribe = move |farm: &mut FarmState| {
             let watched = farm.watch(id).map_err(store_status)?;
             if hold {
@@ -57,7 +58,7 @@ impl Coordinator {
             let _tether = tether;
             tokio::select! {
                 () = events.closed() => {}
-                followed = follower.forward(first, updates) => if let Err(status) = followed {
+                followed = follower.forward(first, updates, outputs) => if let Err(status) = followed {
                     let _ = events.send(Err(status)).await;
                 },
             }
@@ -76,25 +77,52 @@ impl Follower {
         &self,
         mut first: Option<Arc<Update>>,
         mut updates: broadcast::Receiver<Arc<Update>>,
+        mut outputs: broadcast::Receiver<RunOutput>,
     ) -> Result<(), Status> {
         loop {
             let update = match first.take() {
                 Some(update) => update,
-                None => match updates.recv().await {
-                    Ok(update) => update,
-                    Err(RecvError::Lagged(_)) => continue,
-                    Err(RecvError::Closed) => return Err(Status::unavailable("the coordinator is stopping")),
+                None => tokio::select! {
+                    update = updates.recv() => match update {
+                        Ok(update) => update,
+                        Err(RecvError::Lagged(_)) => continue,
+                        Err(RecvError::Closed) => return Err(Status::unavailable("the coordinator is stopping")),
+                    },
+                    output = outputs.recv() => {
+                        self.forward_output(output.ok()).await?;
+                        continue;
+                    }
                 },
             };
+            // What a run printed has come before its result, and must be shown before it.
+            for _ in 0..outputs.len() {
+                match outputs.try_recv() {
+                    Err(TryRecvError::Empty | TryRecvError::Closed) => break,
+                    output => self.forward_output(output.ok()).await?,
+                }
+            }
             self.caller.check_again()?;
             let event = v1::WatchEvent {
                 failures: self.describe(&update).await?.into_wire(),
                 campaign: update.campaign.clone().into_wire(),
+                ..Default::default()
             };
             if self.events.send(Ok(event)).await.is_err() || update.campaign.is_at_rest() {
                 return Ok(());
             }
         }
+    }
+
+    /// `None` stands for output that this reader was too slow for.
+    async fn forward_output(&self, output: Option<RunOutput>) -> Result<(), Status> {
+        self.caller.check_again()?;
+        let event = v1::WatchEvent {
+            missed_output: output.is_none(),
+            output: output.into_wire(),
+            ..Default::default()
+        };
+        let _ = self.events.send(Ok(event)).await;
+        Ok(())
     }
 
     async fn describe(&self, update: &Update) -> Result<Vec<FailureReport>, Status> {

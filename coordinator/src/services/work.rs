@@ -122,6 +122,7 @@ impl Coordinator {
                     };
                     self.dispatcher.ask(report).await?;
                 }
+                Some(Message::Output(output)) => self.dispatcher.outputs.publish(from_wire(output)?),
                 _ => return Err(Malformed("WorkerMessage").into()),
             }
         }

@@ -12,7 +12,8 @@ use tokio::net::unix::pipe;
 use super::capture::Capture;
 use super::family::Family;
 use super::serve::{dump_threads, spawn};
-use super::{AgentOutput, Command};
+use super::stream::Forwarder;
+use super::{AgentOutput, Command, Settings};
 
 /// An agent in which a test has left a thread may never exit by itself.
 const EXIT_PATIENCE: Duration = Duration::from_secs(2);
@@ -31,12 +32,19 @@ struct Stream {
     pipe: Option<pipe::Receiver>,
     capture: Capture,
     limit: usize,
+    /// Only for live output.
+    forwarder: Option<Forwarder>,
 }
 
 impl Agents {
-    pub fn start(&self, family: &Family, command: &Command) -> io::Result<Pid> {
-        let ((pid, pipes), limit) = (spawn(family, command)?, command.output_limit);
-        let streams = pipes.map(|pipe| Stream { pipe: Some(pipe), capture: Capture::new(limit), limit });
+    pub(super) fn start(&self, family: &Family, command: &Command, settings: Settings) -> io::Result<Pid> {
+        let ((pid, [stdout, stderr]), limit) = (spawn(family, command, settings)?, command.output_limit);
+        let streams = [(stdout, "stdout"), (stderr, "stderr")].map(|(pipe, name)| Stream {
+            pipe: Some(pipe),
+            capture: Capture::new(limit),
+            limit,
+            forwarder: settings.is_live.then(|| Forwarder::new(name)),
+        });
         self.streams.borrow_mut().insert(pid, streams);
         Ok(pid)
     }
@@ -54,7 +62,7 @@ impl Agents {
                     stream.pipe.as_ref().filter(|it| it.poll_read_ready(context).is_ready())
                 {
                     match pipe.try_read(&mut buffer) {
-                        Ok(length @ 1..) => stream.capture.push(&buffer[..length]),
+                        Ok(length @ 1..) => stream.push(&buffer[..length]),
                         Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
                         _ => stream.pipe = None,
                     }
@@ -101,6 +109,13 @@ impl Agents {
 }
 
 impl Stream {
+    fn push(&mut self, bytes: &[u8]) {
+        self.capture.push(bytes);
+        if let Some(forwarder) = &mut self.forwarder {
+            forwarder.push(bytes);
+        }
+    }
+
     /// All that has been written since the last time, with what is still in the pipe.
     fn take(&mut self) -> String {
         let mut buffer = vec![0; READ_BYTES];
@@ -109,7 +124,7 @@ impl Stream {
             else {
                 break;
             };
-            self.capture.push(&buffer[..length]);
+            self.push(&buffer[..length]);
         }
         std::mem::replace(&mut self.capture, Capture::new(self.limit)).into_text()
     }

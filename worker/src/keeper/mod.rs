@@ -9,6 +9,7 @@ mod family;
 mod held_streams;
 pub(crate) mod processes;
 mod serve;
+mod stream;
 
 use std::collections::BTreeMap;
 use std::io;
@@ -26,6 +27,7 @@ use tokio::process::{Child, ChildStdin, ChildStdout};
 use self::family::KILL_PATIENCE;
 use self::processes::Mark;
 use crate::limits::{RunGroup, RunGroups};
+use crate::live::LiveOutput;
 
 /// The first argument of a keeper.
 pub const ARGUMENT: &str = "--keeper";
@@ -99,6 +101,25 @@ pub(crate) struct AgentOutput {
     pub thread_dumps: Option<String>,
 }
 
+/// What holds for a process that a request starts. It goes with every request.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+struct Settings {
+    allows_cores: bool,
+    is_live: bool,
+}
+
+/// One line of a keeper's standard output.
+#[derive(Serialize, Deserialize)]
+enum Message {
+    Reply(Reply),
+    /// Only jtreg says which test has printed it.
+    Output {
+        test: Option<String>,
+        stream: String,
+        text: String,
+    },
+}
+
 /// The process has exited and its pipes have closed, which is what jtreg waits for too.
 #[derive(Default, Serialize, Deserialize)]
 pub(crate) struct Ended {
@@ -118,6 +139,10 @@ pub(crate) struct Keeper {
     pub pid: Pid,
     /// Only on a worker that has been given a control group.
     pub group: Option<RunGroup>,
+    /// Its next processes may write core files as large as the hard limit allows.
+    pub allows_cores: bool,
+    /// Where their output goes as it comes.
+    pub live: LiveOutput,
     mark: Mark,
     requests: ChildStdin,
     replies: Lines<BufReader<ChildStdout>>,
@@ -150,11 +175,13 @@ impl Keepers {
         let pid = process.id().and_then(|id| Pid::from_raw(id as i32)).expect("it has not been waited for");
         let group = self.groups.as_ref().map(|groups| groups.make_for(pid)).transpose()?;
         let (requests, replies) = process.stdin.take().zip(process.stdout.take()).expect("both are piped");
-        Ok(Keeper { process, pid, group, mark, requests, replies: BufReader::new(replies).lines() })
+        let (replies, live) = (BufReader::new(replies).lines(), LiveOutput::default());
+        Ok(Keeper { process, pid, group, allows_cores: false, live, mark, requests, replies })
     }
 
     /// It has been swept. One that has died is dropped when its turn comes.
-    pub fn put_back(&self, keeper: Keeper) {
+    pub fn put_back(&self, mut keeper: Keeper) {
+        (keeper.allows_cores, keeper.live) = Default::default();
         self.idle.lock().expect("no holder of the lock panics").push(keeper);
     }
 }
@@ -180,15 +207,37 @@ impl Keeper {
     pub async fn send(&mut self, request: &Request) -> io::Result<()> {
         // A test may have stopped its parent.
         let _ = rustix::process::kill_process(self.pid, Signal::CONT);
-        self.requests.write_all(format!("{}\n", serde_json::to_string(request)?).as_bytes()).await
+        let settings = Settings { allows_cores: self.allows_cores, is_live: self.live.is_on() };
+        self.requests
+            .write_all(format!("{}\n", serde_json::to_string(&(request, settings))?).as_bytes())
+            .await
     }
 
     /// Safe to cancel.
     pub async fn receive(&mut self) -> io::Result<Reply> {
-        let line = self.replies.next_line().await?.ok_or_else(|| {
-            io::Error::other("the run's keeper was killed, or the worker's log says why it ended")
-        })?;
-        Ok(serde_json::from_str(&line)?)
+        loop {
+            let line = self.replies.next_line().await?.ok_or_else(|| {
+                io::Error::other("the run's keeper was killed, or the worker's log says why it ended")
+            })?;
+            match serde_json::from_str(&line)? {
+                Message::Reply(reply) => return Ok(reply),
+                Message::Output { test: Some(test), stream, text } => {
+                    self.live.write_for_test(&test, &stream, &text)
+                }
+                Message::Output { test: None, stream, text } => self.live.write(&stream, &text),
+            }
+            // Output that never pauses must not keep the caller from seeing its timeout.
+            tokio::task::yield_now().await;
+        }
+    }
+
+    /// Passes live output on while no reply is due, since the keeper would otherwise have to stop reading it.
+    pub async fn forward_output(&mut self) -> ! {
+        if self.live.is_on() {
+            // A keeper that has ended is found out at the next request.
+            let _ = self.receive().await;
+        }
+        std::future::pending().await
     }
 
     /// Does the work of a keeper that is dead or does not answer, and kills it too.

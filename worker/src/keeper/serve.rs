@@ -9,15 +9,16 @@ use std::time::Duration;
 use jtfarm_jtreg::status::STATUS_PREFIX;
 use rustix::fs::{Mode, OFlags};
 use rustix::process::{Pid, Resource, Signal};
-use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader, Lines};
+use tokio::io::{AsyncBufReadExt, BufReader, Lines};
 use tokio::net::unix::pipe;
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::agents::Agents;
-use super::capture::{Capture, LineWatcher};
+use super::capture::LineWatcher;
 use super::family::Family;
 use super::processes::Mark;
-use super::{Command, Ended, NAME, Reply, Request, held_streams};
+use super::stream::{Forwarder, Forwarding, Stream};
+use super::{Command, Ended, Message, NAME, Reply, Request, Settings, held_streams};
 
 const JSTACK_LIMIT: Duration = Duration::from_secs(30);
 const MOST_JVMS_TO_DUMP: usize = 4;
@@ -62,8 +63,9 @@ pub fn main() -> io::Result<()> {
 
 async fn serve(family: &Family, agents: &Agents, requests: &mut Requests) -> io::Result<()> {
     loop {
-        let sweep = match next(requests).await? {
-            Request::Run(command) => match start(family, &command) {
+        let (request, settings) = next(requests).await?;
+        let sweep = match request {
+            Request::Run(command) => match start(family, &command, settings) {
                 Ok(process) => {
                     let (pid, is_jtreg) = (process.pid.as_raw_pid(), command.announce.is_some());
                     tokio::select! {
@@ -71,18 +73,18 @@ async fn serve(family: &Family, agents: &Agents, requests: &mut Requests) -> io:
                         never = held_streams::release_forever(pid), if is_jtreg => never,
                     }
                 }
-                Err(error) => reply(&cannot_start(&command, &error)).map(|()| false)?,
+                Err(error) => reply(cannot_start(&command, &error)).map(|()| false)?,
             },
-            Request::StartAgent(command) => match agents.start(family, &command) {
-                Ok(pid) => reply(&Reply::AgentStarted(pid.as_raw_pid())).map(|()| false)?,
-                Err(error) => reply(&cannot_start(&command, &error)).map(|()| false)?,
+            Request::StartAgent(command) => match agents.start(family, &command, settings) {
+                Ok(pid) => reply(Reply::AgentStarted(pid.as_raw_pid())).map(|()| false)?,
+                Err(error) => reply(cannot_start(&command, &error)).map(|()| false)?,
             },
             Request::TakeAgentOutput(pid) => {
-                reply(&Reply::AgentOutput(agents.take_output(family, to_pid(pid)?))).map(|()| false)?
+                reply(Reply::AgentOutput(agents.take_output(family, to_pid(pid)?))).map(|()| false)?
             }
             Request::EndAgent { pid, jstack } => {
                 let output = agents.end(family, to_pid(pid)?, jstack.as_deref()).await;
-                reply(&Reply::AgentOutput(output)).map(|()| false)?
+                reply(Reply::AgentOutput(output)).map(|()| false)?
             }
             Request::WaitForAgents => {
                 agents.wait_for_exits(family).await;
@@ -95,7 +97,7 @@ async fn serve(family: &Family, agents: &Agents, requests: &mut Requests) -> io:
         if sweep {
             family.kill_all().await;
             agents.forget();
-            reply(&Reply::Swept)?;
+            reply(Reply::Swept)?;
         }
     }
 }
@@ -108,12 +110,16 @@ fn to_pid(pid: i32) -> io::Result<Pid> {
     Pid::from_raw(pid).ok_or_else(|| io::ErrorKind::InvalidInput.into())
 }
 
-async fn next(requests: &mut Requests) -> io::Result<Request> {
+async fn next(requests: &mut Requests) -> io::Result<(Request, Settings)> {
     Ok(serde_json::from_str(&requests.next_line().await?.ok_or(io::ErrorKind::UnexpectedEof)?)?)
 }
 
-fn reply(reply: &Reply) -> io::Result<()> {
-    writeln!(io::stdout(), "{}", serde_json::to_string(reply)?)
+fn reply(reply: Reply) -> io::Result<()> {
+    say(&Message::Reply(reply))
+}
+
+pub(super) fn say(message: &Message) -> io::Result<()> {
+    writeln!(io::stdout(), "{}", serde_json::to_string(message)?)
 }
 
 /// True if a sweep was asked for meanwhile.
@@ -124,12 +130,12 @@ async fn supervise(
     requests: &mut Requests,
 ) -> io::Result<bool> {
     let jstack = tokio::select! {
-        code = process.finish(family) => return reply(&Reply::Ended(process.ended(code, None))).map(|()| false),
-        request = next(requests) => match request? {
+        code = process.finish(family) => return reply(Reply::Ended(process.ended(code, None))).map(|()| false),
+        request = next(requests) => match request?.0 {
             Request::TimeOut { jstack } => jstack,
             Request::Kill => {
                 family.kill_all().await;
-                return reply(&Reply::Ended(process.ended(KILLED, None))).map(|()| false);
+                return reply(Reply::Ended(process.ended(KILLED, None))).map(|()| false);
             }
             _ => return Ok(true),
         },
@@ -142,14 +148,14 @@ async fn supervise(
     let dumps = tokio::select! {
         dumps = dump_threads(family, pid, &idle, &jstack) => Some(dumps),
         never = keep_reading => never,
-        request = next(requests) => match request? {
+        request = next(requests) => match request?.0 {
             Request::Kill => None,
             _ => return Ok(true),
         },
     };
     family.kill_all().await;
     agents.forget();
-    reply(&Reply::Ended(process.ended(KILLED, dumps))).map(|()| false)
+    reply(Reply::Ended(process.ended(KILLED, dumps))).map(|()| false)
 }
 
 /// Of the `agents`, only one that is `first` has anything to show.
@@ -170,7 +176,7 @@ pub(super) async fn dump_threads(family: &Family, first: Pid, agents: &[Pid], js
             announce: None,
         };
         let mut code = None;
-        if let Ok(mut process) = start(family, &command) {
+        if let Ok(mut process) = start(family, &command, Settings::default()) {
             code = tokio::time::timeout(JSTACK_LIMIT, process.finish(family)).await.ok();
             let ended = process.ended(0, None);
             dumps.extend([ended.stdout, ended.stderr]);
@@ -190,25 +196,26 @@ struct Process {
     status_line: Option<String>,
 }
 
-struct Stream {
-    pipe: pipe::Receiver,
-    capture: Capture,
-    watcher: Option<LineWatcher>,
-}
-
-fn start(family: &Family, command: &Command) -> io::Result<Process> {
-    let (pid, [stdout, stderr]) = spawn(family, command)?;
-    let stream = |pipe, prefix: Option<&str>| Stream {
-        pipe,
-        capture: Capture::new(command.output_limit),
-        watcher: prefix.map(LineWatcher::new),
+fn start(family: &Family, command: &Command, settings: Settings) -> io::Result<Process> {
+    let (pid, [stdout, stderr]) = spawn(family, command, settings)?;
+    let (out, err) = match (settings.is_live, &command.announce) {
+        (false, _) => (Forwarding::Nothing, Forwarding::Nothing),
+        (true, Some(_)) => (Forwarding::Observed(LineWatcher::new("")), Forwarding::Nothing),
+        (true, None) => {
+            (Forwarding::All(Forwarder::new("System.out")), Forwarding::All(Forwarder::new("System.err")))
+        }
     };
-    let (stdout, stderr) = (stream(stdout, command.announce.as_deref()), stream(stderr, Some(STATUS_PREFIX)));
+    let stdout = Stream::new(stdout, command.output_limit, command.announce.as_deref(), out);
+    let stderr = Stream::new(stderr, command.output_limit, Some(STATUS_PREFIX), err);
     Ok(Process { pid, stdout, stderr, status_line: None })
 }
 
 /// Gives the process's standard output and standard error too.
-pub(super) fn spawn(family: &Family, command: &Command) -> io::Result<(Pid, [pipe::Receiver; 2])> {
+pub(super) fn spawn(
+    family: &Family,
+    command: &Command,
+    settings: Settings,
+) -> io::Result<(Pid, [pipe::Receiver; 2])> {
     let mut builder = std::process::Command::new(&command.words[0]);
     // It shares the keeper's process group, as a test shares jtreg's, so a signal to that group is noticed.
     builder.args(&command.words[1..]).env_clear().envs(&command.environment).current_dir(&command.directory);
@@ -216,12 +223,17 @@ pub(super) fn spawn(family: &Family, command: &Command) -> io::Result<(Pid, [pip
     let pinned = (!command.cpus.is_empty()).then(|| crate::conditions::cpu_set(&command.cpus));
     let mut process_limit = rustix::process::getrlimit(Resource::Nproc);
     process_limit.current = process_limit.current.map(|most| most.saturating_sub(SPARED_PROCESSES));
+    let mut core_limit = rustix::process::getrlimit(Resource::Core);
+    if settings.allows_cores {
+        core_limit.current = core_limit.maximum;
+    }
     #[allow(unsafe_code)]
     // SAFETY: the closure makes system calls and allocates nothing.
     unsafe {
         builder.pre_exec(move || {
             pinned.iter().try_for_each(|cpus| rustix::thread::sched_setaffinity(None, cpus))?;
             rustix::process::setrlimit(Resource::Nproc, process_limit)?;
+            rustix::process::setrlimit(Resource::Core, core_limit)?;
             offer_to_oom_killer();
             Ok(rustix::process::set_parent_process_death_signal(Some(Signal::KILL))?)
         });
@@ -245,13 +257,13 @@ fn offer_to_oom_killer() {
 impl Process {
     /// Safe to cancel and call again.
     async fn finish(&mut self, family: &Family) -> i32 {
-        let announce = |line| drop(reply(&Reply::Announced(line)));
+        let announce = |line| drop(reply(Reply::Announced(line)));
         tokio::join!(self.stdout.drain(announce), self.stderr.drain(|line| self.status_line = Some(line)));
         family.exit_code(self.pid).await
     }
 
     fn ended(self, code: i32, thread_dumps: Option<String>) -> Ended {
-        let (stdout, stderr) = (self.stdout.capture.into_text(), self.stderr.capture.into_text());
+        let (stdout, stderr) = (self.stdout.into_text(), self.stderr.into_text());
         Ended {
             pid: self.pid.as_raw_pid(),
             code,
@@ -259,21 +271,6 @@ impl Process {
             stderr,
             status_line: self.status_line,
             thread_dumps,
-        }
-    }
-}
-
-impl Stream {
-    async fn drain(&mut self, mut found: impl FnMut(String)) {
-        let mut buffer = vec![0; 64 << 10];
-        while let Ok(length @ 1..) = self.pipe.read(&mut buffer).await {
-            self.capture.push(&buffer[..length]);
-            if let Some(watcher) = &mut self.watcher {
-                watcher.push(&buffer[..length], &mut found);
-            }
-        }
-        if let Some(watcher) = &mut self.watcher {
-            watcher.push(b"\n", &mut found);
         }
     }
 }
