@@ -4,7 +4,7 @@ use jtfarm_model::text::printable;
 
 /// The subcommands that work on the local farm unless they are given `--coordinator`, or that need it where
 /// there are logins for several farms.
-const ON_A_FARM: [&str; 21] = [
+const ON_A_FARM: [&str; 22] = [
     "run",
     "hunt",
     "minimize",
@@ -18,6 +18,7 @@ const ON_A_FARM: [&str; 21] = [
     "failures",
     "rules",
     "repro",
+    "output",
     "artifacts",
     "extend",
     "cancel",

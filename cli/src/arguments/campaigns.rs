@@ -1,5 +1,7 @@
 //! The options of the commands that read or change a campaign.
 
+use std::path::PathBuf;
+
 use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use jtfarm_model::Format;
@@ -45,6 +47,15 @@ pub struct ReportArguments {
     /// How to write it
     #[arg(long, default_value = "text", value_parser = format_parser())]
     pub format: Format,
+    /// Also write each test's .jtr file and kept files here, as jtreg's -w does
+    #[arg(long, value_name = "DIR")]
+    pub work_dir: Option<PathBuf>,
+    /// And its .jtr.xml file
+    #[arg(long, requires = "work_dir")]
+    pub xml: bool,
+    /// Also write summary.txt and the other files of jtreg's -r here
+    #[arg(long, value_name = "DIR")]
+    pub report_dir: Option<PathBuf>,
     #[command(flatten)]
     pub gate: GateArguments,
 }

@@ -1,4 +1,4 @@
-//! Getting at the files that failed runs left.
+//! Getting at the files that runs left.
 
 use std::fs::{self, File};
 use std::io::{IsTerminal, Write};
@@ -104,11 +104,16 @@ pub async fn find(farm: &Farm, reference: &str) -> Result<(Vec<FailureReport>, b
         Err(status) if status.code() == Code::NotFound => {}
         stream => return Ok((collect(stream?).await?, false)),
     }
+    Ok((vec![find_run(farm, reference).await?], true))
+}
+
+/// For a reference that has been found to name no campaign.
+pub async fn find_run(farm: &Farm, reference: &str) -> Result<FailureReport> {
     match farm.connection.campaigns().get_run(v1::RunReference { run: reference.to_owned() }).await {
         Err(status) if status.code() == Code::NotFound => {
             bail!("there is no campaign or run `{reference}`; `jtfarm list` shows the campaigns")
         }
-        failure => Ok((vec![from_wire(failure?.into_inner())?], true)),
+        failure => Ok(from_wire(failure?.into_inner())?),
     }
 }
 

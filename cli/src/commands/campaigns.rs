@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use itertools::Itertools;
+use jtfarm_jtreg::command_line::Retain;
 use jtfarm_model::{Campaign, Format};
 use jtfarm_proto::v1::control_request::Action;
 use jtfarm_proto::{Wire, v1};
@@ -11,6 +12,7 @@ use jtfarm_report::formats::json::Summary;
 
 use super::follow::follow;
 use super::rendered;
+use super::results::Wanted;
 use crate::arguments::ReportArguments;
 use crate::farm::{Farm, collect};
 use crate::view::progress::ProgressDisplay;
@@ -25,11 +27,24 @@ pub async fn list(farm: &Farm, json: bool) -> Result<()> {
 }
 
 pub async fn report(farm: &Farm, arguments: ReportArguments, json: bool) -> Result<Exit> {
-    let ReportArguments { campaign, all, runs, format, gate } = arguments;
+    let ReportArguments { campaign, all, runs, format, work_dir, xml, report_dir, gate } = arguments;
     ensure!(
         !json || matches!(format, Format::Text | Format::Json),
         "--json and --format {format} ask for two formats"
     );
+    if work_dir.is_some() || report_dir.is_some() {
+        let retain = Retain { passed: true, failed: true, errors: true, patterns: Vec::new() };
+        let wanted = Wanted {
+            work_directory: work_dir,
+            report_directory: report_dir,
+            xml,
+            retain,
+            ..Wanted::default()
+        };
+        let id = farm.campaign(&campaign.campaign).await?.id;
+        wanted.check()?;
+        wanted.deliver(farm, id, json).await?;
+    }
     let request = v1::RenderRequest {
         format: if json { Format::Json } else { format }.into_wire(),
         all,

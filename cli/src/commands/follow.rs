@@ -3,12 +3,14 @@
 use std::time::Duration;
 
 use anyhow::{Result, bail};
-use jtfarm_model::{Campaign, FailureReport};
+use jtfarm_model::text::printable;
+use jtfarm_model::{Campaign, FailureReport, Format};
 use jtfarm_proto::v1::control_request::Action;
-use jtfarm_proto::{describe, from_wire, is_refusal, v1};
+use jtfarm_proto::{Wire, describe, from_wire, is_refusal, v1};
 use tonic::{Code, Status};
 
 use super::rendered;
+use super::results::Wanted;
 use crate::arguments::GateArguments;
 use crate::farm::{Farm, Target, local};
 use crate::signals::Interrupts;
@@ -20,12 +22,15 @@ const RECONNECT_DELAY: Duration = Duration::from_secs(1);
 const WIND_UP: Duration = Duration::from_secs(10);
 
 /// Follows a campaign that this command has started, which Ctrl-C interrupts, and prints `report`.
+///
+/// What is `wanted` of its results comes before that, also if it was interrupted.
 pub async fn conduct(
     farm: &Farm,
     campaign: &Campaign,
     target: &Target,
     mut interrupts: Interrupts,
     report: v1::RenderRequest,
+    wanted: &Wanted,
 ) -> Result<Exit> {
     let held = v1::WatchRequest {
         campaign: campaign.id.to_string(),
@@ -49,7 +54,16 @@ pub async fn conduct(
         }
     }
     drop(progress);
-    conclude(farm, report, interrupted).await
+    let json = report.format == Wire::<i32>::into_wire(Format::Json);
+    let delivered = tokio::select! {
+        delivered = wanted.deliver(farm, campaign.id, json) => delivered,
+        () = interrupts.next() => return Ok(Exit::Interrupted),
+    };
+    let exit = conclude(farm, report, interrupted).await?;
+    // The status must still say that tests failed, and must not say that all is well.
+    let Err(error) = delivered else { return Ok(exit) };
+    view::note(&printable(&farm.option.add_to(&format!("error: {error:#}"))));
+    Ok(if exit == Exit::Success { Exit::Inconclusive } else { exit })
 }
 
 /// Ctrl-C leaves the campaign running.
@@ -111,6 +125,13 @@ async fn follow_once(
 ) -> Result<(), Status> {
     let mut events = farm.connection.campaigns().watch(watch.clone()).await?.into_inner();
     while let Some(event) = events.message().await? {
+        if event.campaign.is_none() {
+            match event.output {
+                Some(output) => progress.show_output(&from_wire(output)?),
+                None => progress.show_missed_output(),
+            }
+            continue;
+        }
         let (campaign, failures): (Campaign, Vec<FailureReport>) =
             (from_wire(event.campaign)?, from_wire(event.failures)?);
         progress.update(&campaign, &failures);

@@ -10,27 +10,33 @@ use jtfarm_proto::v1::control_request::Action;
 use jtfarm_proto::{Wire, from_wire, v1};
 
 use super::follow::conduct;
-use super::rendered;
-use crate::arguments::{Common, ExtendArguments, GateArguments};
+use super::results::Wanted;
+use super::{keeping, rendered};
+use crate::arguments::{Common, ExtendArguments, GateArguments, OutputArguments};
 use crate::farm::{Farm, Target, refer};
 use crate::plan::{self, Planned, sending};
 use crate::signals::Interrupts;
 use crate::{Exit, view};
 
-pub async fn run(planned: Planned, common: &Common) -> Result<Exit> {
-    let Planned { submission, extra_files, dry_run, detach, .. } = planned;
+pub async fn run(planned: Planned, arguments: OutputArguments, common: &Common) -> Result<Exit> {
+    let Planned { mut submission, extra_files, dry_run, detach, output, .. } = planned;
+    keeping::apply(&arguments, &mut submission, common.remote().is_none())?;
+    let wanted = Wanted::of(output);
+    wanted.add_to(&mut submission.plan.keep);
     jtfarm_report::cost::cost(&submission).inspect(|cost| view::note(cost));
     if dry_run {
         view::cells::print(&submission, common.json)?;
         return Ok(Exit::Success);
     }
-    start(submission, &extra_files, detach, common).await
+    wanted.check()?;
+    start(submission, &extra_files, detach, &wanted, common).await
 }
 
 pub async fn start(
     mut submission: Submission,
     extra_files: &[PathBuf],
     detach: bool,
+    wanted: &Wanted,
     common: &Common,
 ) -> Result<Exit> {
     let mut builds = submission.plan.builds.iter().filter(|_| common.remote().is_none());
@@ -45,16 +51,30 @@ pub async fn start(
     if !farm.is_local() {
         sending::send_files(&farm, &mut submission.plan, extra_files).await?;
     }
-    let interrupts = Interrupts::catch()?;
+    let (interrupts, keeps_passing) = (Interrupts::catch()?, submission.plan.keep.passing_runs > 0);
     let campaign: Campaign = from_wire(
         farm.connection.campaigns().submit(Wire::<v1::Submission>::into_wire(submission)).await?.into_inner(),
     )?;
     announce(&campaign);
     if detach {
+        wanted.explain_later(&farm, campaign.id);
         return leave(&farm, &campaign, common.json);
     }
     let report = rendered::request(&farm, &campaign.id.to_string(), &GateArguments::default(), common.json);
-    conduct(&farm, &campaign, &Target { id: campaign.id, force: false }, interrupts, report).await
+    let target = Target { id: campaign.id, force: false };
+    let exit = conduct(&farm, &campaign, &target, interrupts, report, wanted).await?;
+    if keeps_passing
+        && wanted.verbose.is_none()
+        && !common.json
+        && matches!(exit, Exit::Success | Exit::Failures)
+    {
+        view::note(
+            &farm
+                .option
+                .add_to(&format!("`jtfarm output {}` shows what the tests printed.", campaign.id.short())),
+        );
+    }
+    Ok(exit)
 }
 
 pub async fn extend(farm: &Farm, arguments: ExtendArguments, json: bool) -> Result<Exit> {
@@ -73,7 +93,7 @@ pub async fn extend(farm: &Farm, arguments: ExtendArguments, json: bool) -> Resu
     if detach {
         leave(farm, &campaign, json)
     } else {
-        conduct(farm, &campaign, &target, interrupts, report).await
+        conduct(farm, &campaign, &target, interrupts, report, &Wanted::default()).await
     }
 }
 
