@@ -1,7 +1,7 @@
 //! One run again: with its seeds, and as a command for a plain shell.
 
 use itertools::Itertools;
-use jtfarm_model::{Conditions, Job, JtregOptions};
+use jtfarm_model::{Conditions, Job, JtregOptions, Test};
 use regex::Regex;
 
 use crate::environment::is_session_variable;
@@ -28,6 +28,23 @@ pub fn pin_seeds(options: &mut JtregOptions, seed: Option<i64>, output: &str) {
             Some(drawn) => options.java_options.push(format!("{flag}{}", &drawn[1])),
             None => {}
         }
+    }
+}
+
+/// Adds flags that are meant to show more of a run, so that the suite's probe still lets its test run.
+pub fn add_flags(options: &mut JtregOptions, flags: &[String], test: &Test) {
+    // OpenJDK's probe fails on an `-X` flag that is given twice.
+    let is_replaced = |old: &String| {
+        let has_same_size = |new: &String| {
+            ["-Xmx", "-Xms", "-Xmn", "-Xss"].iter().any(|size| old.starts_with(size) && new.starts_with(size))
+        };
+        old.starts_with("-X") && flags.iter().any(|new| new == old || has_same_size(new))
+    };
+    options.vm_options.retain(|old| !is_replaced(old));
+    options.java_options.retain(|old| !is_replaced(old));
+    options.java_options.extend_from_slice(flags);
+    if !flags.is_empty() && test.requires.contains("vm.flagless") && !test.requires.contains("!vm.flagless") {
+        options.environment.insert("TEST_VM_FLAGLESS".to_owned(), "true".to_owned());
     }
 }
 
@@ -104,6 +121,17 @@ mod tests {
         assert_eq!(pinned(false, "Seed from RandomFactory = 5L"), format!("{given} -Dseed=5"));
         assert_eq!(pinned(false, flag_table), stress(77));
         assert_eq!(pinned(true, flag_table), stress(2_147_483_647));
+    }
+
+    #[test]
+    fn added_flags_replace_sizes_and_keep_a_flagless_test_selected() {
+        let words = |text: &str| text.split(' ').map(str::to_owned).collect_vec();
+        let mut options =
+            JtregOptions { vm_options: words("-Xmx768m -Xss1m -Xint"), ..JtregOptions::default() };
+        let test = Test { requires: "vm.flagless".to_owned(), ..Test::default() };
+        add_flags(&mut options, &words("-Xmx2g -Xint -Xlog:gc"), &test);
+        assert_eq!(options.flags().join(" "), "-Xss1m -Xmx2g -Xint -Xlog:gc");
+        assert_eq!(options.environment["TEST_VM_FLAGLESS"], "true");
     }
 
     #[test]

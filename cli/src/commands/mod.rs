@@ -9,10 +9,14 @@ mod doctor;
 mod failures;
 mod follow;
 mod jfr;
+mod keeping;
+mod kept_runs;
 mod manual;
+mod output;
 mod rendered;
 mod repair;
 mod repro;
+mod results;
 mod run;
 mod serve;
 mod triage;
@@ -28,18 +32,21 @@ use crate::{Exit, view};
 pub async fn execute(Arguments { command, common }: Arguments) -> Result<Exit> {
     let farm = || Farm::open(&common);
     let json = common.json;
+    let run = |output, planned| run::run(planned, output, &common);
     match command {
-        Command::Run(arguments) => return run::run(plan::plan(&arguments, &common)?, &common).await,
+        Command::Run(arguments) => return run(arguments.output, plan::plan(&arguments, &common)?).await,
         Command::Hunt(arguments) if arguments.print_candidates => view::print(plan::candidates::DEFAULTS)?,
-        Command::Hunt(arguments) => return run::run(questions::hunt(&arguments, &common)?, &common).await,
+        Command::Hunt(arguments) => {
+            return run(arguments.campaign.output, questions::hunt(&arguments, &common)?).await;
+        }
         Command::Minimize(arguments) => {
-            return run::run(questions::minimize(*arguments, &common)?, &common).await;
+            return run(arguments.output, questions::minimize(*arguments, &common)?).await;
         }
         Command::Compare(arguments) => {
-            return run::run(questions::compare(&arguments, &common)?, &common).await;
+            return run(arguments.campaign.output, questions::compare(&arguments, &common)?).await;
         }
         Command::Bisect(arguments) => {
-            return run::run(questions::bisect(&arguments, &common)?, &common).await;
+            return run(arguments.campaign.output, questions::bisect(&arguments, &common)?).await;
         }
         Command::Extend(arguments) => return run::extend(&farm().await?, arguments, json).await,
         Command::Watch { campaign, gate } => {
@@ -47,9 +54,8 @@ pub async fn execute(Arguments { command, common }: Arguments) -> Result<Exit> {
         }
         Command::Jfr(command) => return jfr::execute(&command, &common).await,
         Command::Triage { paths } => return triage::execute(&paths, json),
-        Command::Repro { run, print, stop } => {
-            return repro::execute(&run, print, stop.rule(), &common).await;
-        }
+        Command::Repro(arguments) => return repro::execute(*arguments, &common).await,
+        Command::Output(arguments) => output::execute(&farm().await?, &arguments.of, json).await?,
         Command::Failures(arguments) => failures::list(&farm().await?, arguments, json).await?,
         Command::Rules { command } => failures::rules(&farm().await?, command, json).await?,
         Command::List => campaigns::list(&farm().await?, json).await?,

@@ -1,0 +1,141 @@
+//! Running one stored run again.
+
+mod debugger;
+mod foreground;
+mod launcher;
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use jtfarm_bundle::{Checkouts, stamp};
+use jtfarm_jtreg::environment::{is_session_variable, travelling_variables};
+use jtfarm_jtreg::reproduction::{add_flags, shell_command};
+use jtfarm_model::text::printable;
+use jtfarm_model::{
+    Build, FailureReport, Job, Outcome, Plan, Settings, Setup, StopRule, Submission, Suite, Test,
+};
+use jtfarm_proto::{from_wire, v1};
+
+use super::keeping;
+use crate::arguments::{Common, ReproArguments};
+use crate::farm::{Farm, refer};
+use crate::{Exit, plan, view};
+
+const CACHE_BYTES: u64 = 20 << 30;
+
+/// A stored run, and what is needed to make it again.
+struct Reproduction {
+    run: FailureReport,
+    /// With the run's seeds as flags.
+    job: Job,
+    /// Its one test is the run's.
+    suite: Suite,
+    axes: BTreeMap<String, String>,
+}
+
+pub async fn execute(arguments: ReproArguments, common: &Common) -> Result<Exit> {
+    let ReproArguments { run, print, terminal, stop, mut output, flags } = arguments;
+    let flags = plan::flag_words(&flags, &std::env::current_dir()?)?;
+    let farm = Farm::open(common).await?;
+    let mut reproduction = Reproduction::find(&farm, &run).await?;
+    add_flags(&mut reproduction.job.options, &flags, &reproduction.suite.tests[0]);
+    if print {
+        let command = shell_command(&reproduction.job, &reproduction.suite.tests[0].name);
+        if common.json {
+            view::print_json(&serde_json::json!({ "command": command }))?
+        } else {
+            view::print(&command)?
+        }
+        return Ok(Exit::Success);
+    }
+
+    if farm.is_local() {
+        reproduction.use_files_as_they_are();
+    } else {
+        reproduction = reproduction.fetch_files(&farm).await?;
+    }
+    let failure = &reproduction.run.failure;
+    if let Some(signature) = failure.evidence.signatures.first() {
+        view::note(&printable(&format!(
+            "That run {}: {} {}",
+            failure.outcome, signature.id, signature.title
+        )));
+    }
+    output.cores |= failure.outcome == Outcome::Crashed;
+    if terminal.foreground || terminal.debug.is_some() || terminal.gdb.is_some() {
+        return foreground::run(farm, reproduction, &terminal, output.cores).await;
+    }
+
+    // Flags are added to one run for what they print.
+    output.live |= !flags.is_empty() && stop.rule().runs_per_cell() == Some(1);
+    output.keep_passing.get_or_insert(Some(1));
+    let mut submission = reproduction.into_submission(stop.rule());
+    keeping::apply(&output, &mut submission, true)?;
+    // The run is made on the local farm, and after a shared one the commands that it suggests must say so.
+    let coordinator = common.coordinator.as_ref().map(|_| String::new());
+    let here = Common { coordinator, data_dir: common.data_dir.clone(), json: common.json };
+    super::run::start(submission, &[], false, &Default::default(), &here).await
+}
+
+impl Reproduction {
+    async fn find(farm: &Farm, reference: &str) -> Result<Self> {
+        let mut campaigns = farm.connection.campaigns();
+        let run = campaigns.get_run(v1::RunReference { run: reference.to_owned() }).await?;
+        let run: FailureReport = from_wire(run.into_inner())?;
+        let plan: Plan =
+            from_wire(campaigns.get_plan(refer(&run.failure.campaign.to_string())).await?.into_inner())?;
+        let job = campaigns.get_job(v1::RunReference { run: run.failure.id.to_string() }).await?;
+        let cell = plan.cell(run.failure.run.cell).context("the run is not in its campaign")?;
+        let (setup, test) = (plan.setup(cell), Test { stamp: String::new(), ..plan.test(cell).clone() });
+        Ok(Self {
+            run,
+            job: from_wire(job.into_inner())?,
+            suite: Suite { tests: vec![test], ..plan.suite(setup).clone() },
+            axes: setup.axes.clone(),
+        })
+    }
+
+    fn use_files_as_they_are(&mut self) {
+        let stamps = (stamp::of_jdk(Path::new(&self.job.build.jdk)), plan::suite_stamp(&self.suite));
+        if (&stamps.0, &stamps.1) != (&self.job.build.stamp, &self.suite.stamp) {
+            view::note(
+                "The JDK or the test sources have changed since that run. This uses them as they are now.",
+            );
+        }
+        self.suite.stamp = stamps.1;
+    }
+
+    /// Gets the JDK and the tests from a shared farm, and gives the job their paths on this machine.
+    async fn fetch_files(self, farm: &Farm) -> Result<Self> {
+        let directory = jtfarm_worker::plain_directory(&farm.data_dir.join("fetched"))?;
+        let checkouts = Arc::new(Checkouts::open(&directory, CACHE_BYTES, 0)?);
+        let (mut job, bundles) = jtfarm_worker::with_local_paths(self.job, &checkouts);
+        jtfarm_worker::fetch_bundles(&farm.connection, &checkouts, &bundles, &bundles, &Default::default())
+            .await
+            .map_err(|error| crate::FarmFailed(error.to_string()))?;
+        checkouts.trim(&bundles)?;
+        let mut suite = Suite { root: job.suite_root.clone(), outside: Vec::new(), ..self.suite };
+        suite.stamp = plan::suite_stamp(&suite);
+        let session = travelling_variables(&job.options, plan::variables(), true);
+        job.options.environment.extend(session.into_iter().filter(|(name, _)| is_session_variable(name)));
+        Ok(Self { job, suite, ..self })
+    }
+
+    /// A campaign of one cell for the local farm.
+    fn into_submission(self, stop: StopRule) -> Submission {
+        let Self { job, suite, axes, .. } = self;
+        let build = Build { stamp: stamp::of_jdk(Path::new(&job.build.jdk)), ..job.build };
+        let setup = Setup { axes, options: job.options, ..Setup::default() };
+        Submission {
+            settings: Settings {
+                stop,
+                tethered: true,
+                wait_for_workers: plan::WAIT_FOR_LOCAL_WORKER,
+                ..Settings::default()
+            },
+            plan: Plan { builds: vec![build], suites: vec![suite], setups: vec![setup], ..Plan::default() },
+        }
+    }
+}
