@@ -14,6 +14,7 @@ pub mod invocation;
 pub mod jtr;
 mod keywords;
 pub mod named_files;
+pub mod observer;
 mod options;
 pub mod preset;
 pub mod problem_list;

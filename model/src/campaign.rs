@@ -24,6 +24,9 @@ pub struct Settings {
     pub stop: StopRule,
     /// A regular expression. Only failures whose signature it matches move the stop rule.
     pub aim: Option<String>,
+    /// The first such failure ends the whole campaign.
+    #[serde(default)]
+    pub fail_fast: bool,
     /// Failures that a rule ties to a bug make the campaign fail only if they are worse than in its baseline.
     pub tolerates_known: bool,
     /// What it is compared with, instead of the earlier campaigns of its own name. The coordinator stores
@@ -187,6 +190,7 @@ impl Campaign {
         let StopRule { max_failures, until_below, retries, .. } = self.settings.stop;
         matches!(self.state, CampaignState::Finished | CampaignState::Incomplete)
             && (max_failures, until_below, retries) == (None, None, None)
+            && !self.settings.fail_fast
             && !self.extended
             && self.answer.is_none()
     }

@@ -31,6 +31,8 @@ pub struct Terms {
     pub slots: Option<u32>,
     /// A failure may end its cell, so start no more of that cell until the failure is acknowledged.
     pub wait_after_failure: bool,
+    /// It may end the whole campaign, so the other cells wait too.
+    pub fail_fast: bool,
 }
 
 /// A setup with its indexes resolved.
@@ -45,6 +47,7 @@ pub struct Job {
     pub shares_agents: bool,
     /// The tests that `options.after` names.
     pub predecessors: Vec<Test>,
+    pub keep: crate::Keep,
 }
 
 impl Job {
@@ -58,6 +61,7 @@ impl Job {
             mounts: plan.mounts.clone(),
             shares_agents: suite.tests.len() - setup.omitted.len() > 1 && setup.options.after.is_empty(),
             predecessors: suite.named(&setup.options.after).cloned().collect(),
+            keep: plan.keep.clone(),
         }
     }
 }

@@ -36,6 +36,7 @@ pub struct Plan {
     pub question: Option<Question>,
     /// The farm's rules when the question was asked. Its strategy takes each one's signatures for one failure.
     pub rules: Vec<Rule>,
+    pub keep: crate::Keep,
 }
 
 /// A named JDK and the jtreg that tests it.

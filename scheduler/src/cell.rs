@@ -153,11 +153,15 @@ pub fn strike(state: &mut CellState) {
     }
 }
 
+pub fn aimed_failures(state: &CellState) -> u64 {
+    state.aimed.counted(state.replay_distrusted)
+}
+
 /// The cell needs a result for every ordinal below this one.
 ///
 /// A run that does not count keeps its ordinal, and so its id and evidence. Another is added for it.
 pub fn ordinal_limit(state: &CellState, stop: &StopRule) -> u32 {
-    let failures = state.aimed.counted(state.replay_distrusted);
+    let failures = aimed_failures(state);
     if is_refused(state)
         || is_settled(state)
         || stop.max_failures.is_some_and(|limit| failures >= u64::from(limit))

@@ -38,6 +38,8 @@ pub struct Campaign {
     pub waiting: VecDeque<Ticket>,
     /// It has every cell that has had a ticket.
     pub cells: HashMap<CellId, Cell>,
+    /// The sum over its cells.
+    pub unacknowledged_failures: u32,
     pub compiled: HashSet<ClassesKey>,
     /// By test, for those that have failed or that must run one copy at a time.
     pub copies: BTreeMap<String, Copies>,

@@ -128,6 +128,7 @@ impl<'a> Obstacles<'a> {
         };
         if is_held_back
             || campaign.terms.wait_after_failure && cell.unacknowledged_failures > 0
+            || campaign.terms.fail_fast && campaign.unacknowledged_failures > 0
             || test.exclusive && self.has_exclusive_test
             || self.capturing.contains(&(ticket.campaign, ticket.run.cell))
             || self.checked.contains(ticket.test())

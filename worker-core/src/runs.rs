@@ -304,6 +304,7 @@ impl Runs {
         }
         let campaign = campaign_of(&mut self.campaigns, ticket.campaign);
         campaign.cell_mut(ticket.run.cell).unacknowledged_failures += u32::from(has_signature);
+        campaign.unacknowledged_failures += u32::from(has_signature);
         // The coordinator lends more only when it hears of results, so a short queue cannot wait.
         if !is_plain || campaign.waiting.len() < 2 * self.slots.held().max(1) as usize {
             self.reporter.hurry_reports();
@@ -317,6 +318,7 @@ impl Runs {
             if let Some(campaign) = self.campaigns.get_mut(&campaign).filter(|_| ending.has_signature()) {
                 let failures = &mut campaign.cell_mut(run.cell).unacknowledged_failures;
                 *failures = failures.saturating_sub(1);
+                campaign.unacknowledged_failures = campaign.unacknowledged_failures.saturating_sub(1);
             }
         }
     }

@@ -154,7 +154,7 @@ impl Driver {
         match input {
             Input::Event(event) => event,
             Input::Stream(stream) => {
-                self.link.stream = Some(stream);
+                self.link.use_stream(stream);
                 Event::Connecting
             }
             Input::Prepared(id, ready) => {
@@ -240,12 +240,13 @@ impl Driver {
         };
         let ready = &self.jobs[&job];
         let ready = ready.without_jfr.as_ref().filter(|_| assignment.without_jfr).unwrap_or(ready).clone();
+        let live = crate::live::LiveOutput::new(&self.link.output, &ready, &assignment);
         let (task, inputs) = (
-            Task { context: self.context.clone(), ready, assignment, conditions, cancel },
+            Task { context: self.context.clone(), ready, assignment, conditions, cancel, live },
             self.inputs.clone(),
         );
         let run = async move {
-            execute::execute(task, |event| drop(inputs.send(event.into()))).await;
+            task.live.clone().during(execute::execute(task, |event| drop(inputs.send(event.into())))).await;
             ended(None)
         };
         self.answer(run, move |panic| ended(Some(panic)));

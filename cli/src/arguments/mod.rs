@@ -3,6 +3,7 @@
 mod campaigns;
 mod doctor;
 mod farm;
+mod output;
 mod questions;
 mod run;
 mod separation;
@@ -14,6 +15,7 @@ use clap::{Args, CommandFactory, Parser, Subcommand};
 pub use self::campaigns::*;
 pub use self::doctor::DoctorArguments;
 pub use self::farm::*;
+pub use self::output::*;
 pub use self::questions::*;
 pub use self::run::*;
 use self::separation::separate_jtreg_words;
@@ -96,17 +98,12 @@ pub enum Command {
         paths: Vec<PathBuf>,
     },
     /// Run a stored run again on this machine, with its JDK, test, flags and seeds
-    Repro {
-        run: String,
-        /// Print a plain jtreg command instead
-        #[arg(long)]
-        print: bool,
-        #[command(flatten)]
-        stop: StopArguments,
-    },
-    /// List the files kept from failed runs, or get them
+    Repro(Box<ReproArguments>),
+    /// Print what a run printed
+    Output(ShowOutputArguments),
+    /// List the files kept from runs, or get them
     Artifacts {
-        /// A run's id, or a campaign for all of its failed runs
+        /// A run's id, or a campaign for all of its runs that have files
         #[arg(default_value = "last", value_name = "RUN|CAMPAIGN")]
         of: String,
         /// Print this file of the run

@@ -79,6 +79,8 @@ pub struct RunArguments {
     #[arg(long = "match", value_name = "PATTERN")]
     pub aim: Option<String>,
     #[command(flatten)]
+    pub output: super::OutputArguments,
+    #[command(flatten)]
     pub farm: FarmArguments,
     /// A jtreg command line: options, test files, directories, Test.java#id and root:group. Or the words of
     /// `make test`: tier1, TEST=…, JTREG="…", CONF=…

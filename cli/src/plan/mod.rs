@@ -23,6 +23,7 @@ use jtfarm_jtreg::preset::Keywords;
 use jtfarm_model::{ARM, ExecutionMode, MAX_SLOTS, Settings, StopRule, Submission};
 
 use self::aot::AotCaches;
+pub use self::axes::flag_words;
 use self::axes::{Axes, UNNAMED, Value};
 use self::builds::{Candidate, resolve};
 use self::file::CampaignFile;
@@ -239,6 +240,7 @@ fn settings(arguments: &RunArguments, file: &CampaignFile, is_remote: bool) -> R
         aim: arguments.aim.clone().or(file.aim.clone()),
         tolerates_known: arguments.fail_on.or(file.fail_on) == Some(FailOn::New),
         baseline: arguments.baseline.clone().or(file.baseline.clone()),
+        fail_fast: false,
         rechecks: None,
         stale_entries: Vec::new(),
         no_replay: arguments.no_replay || file.no_replay,

@@ -96,7 +96,8 @@ enumerations! {
 
 messages! {
     Submission { settings, plan }
-    Plan { builds, suites, setups, mounts, question, rules }
+    Plan { builds, suites, setups, mounts, question, rules, keep }
+    Keep { passing_runs, passing_files, small_files_only, cores, live }
     Variation { flags, conditions, disturbances, after }
     Disturbed { disturbances, patch }
     Conditions { cpus, load, oversubscribe, idle, memory_mib }
@@ -109,7 +110,7 @@ messages! {
     JtregOptions { mode, vm_options, java_options, launcher_options, timeout_factor, other, environment, recording, keeps_default_seed, seeds_stress, conditions, disturbances, after }
     Mount { path, bundle, inner }
     NotRun { kind, detail, unusable_flags }
-    Settings { name, stop, aim, tolerates_known, baseline, rechecks, stale_entries, no_replay, priority, slots, workers, labels, wait_for_workers, tethered }
+    Settings { name, stop, aim, fail_fast, tolerates_known, baseline, rechecks, stale_entries, no_replay, priority, slots, workers, labels, wait_for_workers, tethered }
     StopRule { runs, duration, max_failures, budget, until_below, retries }
 
 
@@ -138,10 +139,11 @@ messages! {
     RunReport { sequence, lease, campaign, run, ending }
     Execution { outcome, way, duration, seed, not_replayable, evidence, agents }
     Lease { id, campaign, terms, jobs, cells, runs }
-    Terms { user, priority, slots, wait_after_failure }
-    Job { build, suite_root, suite_stamp, options, mounts, shares_agents, predecessors }
+    Terms { user, priority, slots, wait_after_failure, fail_fast }
+    Job { build, suite_root, suite_stamp, options, mounts, shares_agents, predecessors, keep }
     LeasedCell { id, setup, test, no_replay, alone, one_copy_at_a_time }
     WorkerFault { detail }
+    RunOutput { campaign, run, test, stream, text }
     Recall { lease, abort, runs }
     Acknowledgement { sequences }
 

@@ -3,6 +3,7 @@
 pub mod causes;
 mod csv;
 pub mod json;
+pub mod jtreg;
 mod junit;
 pub mod markdown;
 mod problem_list;

@@ -39,6 +39,7 @@ structs! {
         #[prost(bool, tag = 12)] tethered: bool,
         #[prost(string, optional, tag = 13)] baseline: Option<String>,
         #[prost(string, repeated, tag = 14)] stale_entries: Vec<String>,
+        #[prost(bool, tag = 20)] fail_fast: bool,
     }
     StopRule {
         #[prost(uint32, optional, tag = 1)] runs: Option<u32>,

@@ -17,6 +17,14 @@ structs! {
         #[prost(message, repeated, tag = 4)] mounts: Vec<Mount>,
         #[prost(message, optional, tag = 5)] question: Option<Question>,
         #[prost(message, repeated, tag = 6)] rules: Vec<Rule>,
+        #[prost(message, optional, tag = 10)] keep: Option<Keep>,
+    }
+    Keep {
+        #[prost(uint32, tag = 1)] passing_runs: u32,
+        #[prost(string, repeated, tag = 2)] passing_files: Vec<String>,
+        #[prost(bool, tag = 3)] small_files_only: bool,
+        #[prost(bool, tag = 4)] cores: bool,
+        #[prost(bool, tag = 5)] live: bool,
     }
     Build {
         #[prost(string, tag = 1)] name: String,

@@ -134,6 +134,7 @@ impl Batch {
         let place = Arc::new(place);
         let task = self.0.clone();
         let mut supervision = Supervision::begin(&task.context, &place.sandbox)?;
+        supervision.run_tests_of(&task);
         let started = Instant::now();
         let run = async {
             let ended = self.follow(&mut supervision, &place, tracking).await?;
@@ -235,6 +236,7 @@ impl Batch {
         place: &Arc<WorkDirectory>,
         tracking: &mut Tracking<'_>,
     ) -> io::Result<Ended> {
+        let observer = self.0.live.observer(self.0.context.workspace.root.clone()).await;
         let counted = tracking.unstarted.iter().map(|&index| self.test(index));
         let tests = self.0.ready.job.predecessors.iter().chain(counted);
         let invocation = Invocation {
@@ -244,6 +246,7 @@ impl Batch {
             work: &place.work,
             lock: &exclusive_lock_file(),
             concurrency: self.0.assignment.slots,
+            observer: observer.as_deref(),
             tests: tests.map(|test| test.name.as_str()).collect(),
         };
         let command = Command {

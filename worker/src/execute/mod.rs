@@ -4,6 +4,7 @@ mod action;
 mod agent;
 mod batch;
 mod console;
+mod cores;
 pub mod evidence;
 mod interference;
 mod masking;
@@ -37,6 +38,13 @@ pub struct Task {
     pub assignment: Assignment,
     pub conditions: Arc<Guards>,
     pub cancel: CancellationToken,
+    pub live: crate::live::LiveOutput,
+}
+
+/// The index of the run of a test that jtreg has named.
+pub fn index_of_test(assignment: &Assignment, test: &str) -> Option<usize> {
+    use jtfarm_jtreg::jtr::without_query;
+    assignment.runs.iter().position(|run| without_query(&run.cell.test.name) == without_query(test))
 }
 
 /// Where an executor says how its runs are going.
@@ -67,6 +75,7 @@ pub async fn execute(task: Task, send: impl Fn(Event) + Sync) {
         running_copies().extend(copy.map(|copy| (0, copy)));
     }
     let tell = |mut progress: TaskProgress| {
+        task.live.follow(&progress);
         match &mut progress {
             TaskProgress::Started(index) if runs.len() > 1 => {
                 let copy = locks_for(*index)

@@ -57,6 +57,11 @@ impl<'a> Supervision<'a> {
         Self { context, keeper, watch, deadline: None, has_sent_kill: false }
     }
 
+    /// The processes run the task's tests, so they leave cores and show their output if its campaign asks.
+    pub fn run_tests_of(&mut self, task: &super::Task) {
+        (self.keeper.allows_cores, self.keeper.live) = (task.ready.job.keep.cores, task.live.clone());
+    }
+
     pub async fn send(&mut self, request: &Request) -> io::Result<()> {
         let is_to_end = !matches!(request, Request::Run(_));
         self.deadline = is_to_end.then(|| tokio::time::Instant::now() + KEEPER_PATIENCE);
@@ -83,8 +88,11 @@ impl<'a> Supervision<'a> {
     }
 
     /// Returns if the processes are to be stopped for a shortage.
-    pub async fn stopped(&self) {
-        self.watch.stopped().await;
+    pub async fn stopped(&mut self) {
+        tokio::select! {
+            () = self.watch.stopped() => {}
+            never = self.keeper.forward_output() => never,
+        }
     }
 
     /// Whether the processes may stay for another run. A shortage that failed this one may have only just begun.
@@ -93,7 +101,8 @@ impl<'a> Supervision<'a> {
     }
 
     /// Leaves the processes alive, in place of a sweep.
-    pub fn pause(self) -> Keeper {
+    pub fn pause(mut self) -> Keeper {
+        self.keeper.live = Default::default();
         self.keeper
     }
 

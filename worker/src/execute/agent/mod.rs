@@ -149,7 +149,7 @@ impl Agent {
         let AgentAction { task, step, .. } = *action;
         let request = action.request.encode().map_err(io::Error::other)?;
         let mut streams: Vec<(String, Capture)> = Vec::new();
-        let keep = |name: &str, text: &str| match streams.iter_mut().find(|(known, _)| known == name) {
+        let mut keep = |name: &str, text: &str| match streams.iter_mut().find(|(known, _)| known == name) {
             Some((_, capture)) => capture.push(text.as_bytes()),
             None => {
                 let mut capture = Capture::new(action.output_limit);
@@ -157,7 +157,10 @@ impl Agent {
                 streams.push((name.to_owned(), capture));
             }
         };
-        let answer = self.connection.ask(&request, scaled(task, SILENCE_LIMIT), keep);
+        let answer = self.connection.ask(&request, scaled(task, SILENCE_LIMIT), |name: &str, text: &str| {
+            task.live.write(name, text);
+            keep(name, text);
+        });
         let limit = step.timeout.unwrap_or(Duration::MAX);
         let (status, jstack) = tokio::select! {
             biased;

@@ -76,6 +76,7 @@ impl Replay {
             Some(keeper) => Supervision::resume(&task.context, &directory.sandbox, keeper),
             None => Supervision::begin(&task.context, &directory.sandbox)?,
         };
+        supervision.run_tests_of(&task);
         let run_options = RunOptions::new(
             &task.ready.job.options,
             Some(&directory.sandbox.temporary),
