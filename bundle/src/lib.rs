@@ -10,6 +10,7 @@ mod manifest;
 mod pack;
 mod repair;
 mod scan;
+pub mod sealed;
 mod shelf;
 pub mod stamp;
 mod watch;

@@ -3,11 +3,13 @@
 //! A stamp takes in each file's change time, which no edit can preserve, so it differs whenever
 //! the content does. Unlike a hash it costs no reading.
 
-use std::fs::Metadata;
+use std::fs::{File, Metadata};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
+use jtfarm_model::Digest;
+use rayon::prelude::*;
 use walkdir::{DirEntry, WalkDir};
 
 /// The parts of a JDK that a rebuild changes. `modules` is an exploded build's.
@@ -34,12 +36,7 @@ pub fn of_files<P: AsRef<Path>>(
     // A sum, so that the order of the walk makes no difference.
     let mut sum = 0_u128;
     for root in roots {
-        let entries = WalkDir::new(root)
-            .follow_links(true)
-            .into_iter()
-            .filter_entry(|entry| !is_clutter(entry))
-            .flatten();
-        for entry in entries.filter(|entry| entry.file_type().is_file() && matters(entry.path())) {
+        for entry in files(root.as_ref()).filter(|entry| matters(entry.path())) {
             let mut hasher = blake3::Hasher::new();
             hasher.update(entry.path().as_os_str().as_bytes());
             for number in entry.metadata().map(|metadata| identity(&metadata)).unwrap_or_default() {
@@ -51,6 +48,24 @@ pub fn of_files<P: AsRef<Path>>(
         }
     }
     format!("{sum:032x}")
+}
+
+/// The hash of a file, or of the files in a directory with their names within it. Unlike a stamp it is the
+/// same for a copy, and it costs a reading of them all.
+pub fn content_of(root: &Path, matters: impl Fn(&Path) -> bool) -> Digest {
+    let paths: Vec<PathBuf> = files(root).map(DirEntry::into_path).filter(|path| matters(path)).collect();
+    let describe = |path: &PathBuf| {
+        let content = File::open(path).and_then(Digest::of_reader).map(|digest| digest.to_string());
+        format!("{:?} {content:?}", path.strip_prefix(root).unwrap_or(path))
+    };
+    let mut lines: Vec<String> = paths.par_iter().map(describe).collect();
+    lines.sort_unstable();
+    Digest::of(lines.concat().as_bytes())
+}
+
+fn files(root: &Path) -> impl Iterator<Item = DirEntry> + use<> {
+    let entries = WalkDir::new(root).follow_links(true).into_iter().filter_entry(|entry| !is_clutter(entry));
+    entries.flatten().filter(|entry| entry.file_type().is_file())
 }
 
 pub(crate) type Identity = [i64; 6];
@@ -71,7 +86,7 @@ pub(crate) fn is_clutter_name(name: &str) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use std::fs::{self, File};
+    use std::fs;
 
     use super::*;
 
