@@ -10,7 +10,7 @@ use jtfarm_jtreg::secrets::Secrets;
 use jtfarm_model::{CampaignId, Digest, Job, NotRun, NotRunKind, OptionName, WorkerFault};
 use jtfarm_worker_core::Unusable;
 
-use crate::cache::JobCache;
+use crate::cache::{JobCache, cannot_cache, key};
 use crate::context::Context;
 use crate::execute::recordings::{PRIVATE_EVENTS_OFF, launcher_options};
 use crate::fetch::with_local_paths;
@@ -31,7 +31,7 @@ pub struct ReadyJob {
 
 impl ReadyJob {
     /// This blocks.
-    pub fn prepare(job: Job, campaign: CampaignId, context: &Context) -> Result<Self, Unusable> {
+    pub fn prepare(job: Job, campaign: CampaignId, context: &Arc<Context>) -> Result<Self, Unusable> {
         let (mut job, bundles) = with_local_paths(job, &context.checkouts);
         context.check_directories()?;
         check_machine(&job)?;
@@ -54,9 +54,8 @@ impl ReadyJob {
         let jdks: Vec<&str> =
             job.options.values(OptionName::CompileJdk).chain([job.build.jdk.as_str()]).collect();
         let java = harness_java(variable("JTREG_JAVA"), variable("JAVA_HOME"), &jdks);
-        let cannot_cache = |error| WorkerFault::new(format!("its cache cannot be written: {error}"));
         let ready = |job: Job, without_jfr| {
-            let cache = context.cache.for_job(&job, &inputs).map_err(cannot_cache)?;
+            let cache = JobCache::open(context, &job, campaign, &inputs).map_err(cannot_cache)?;
             let (java, bundles, jdk_stamp) = (java.clone(), bundles.clone(), jdk_stamp.clone());
             let secrets = Secrets::of(&job.options);
             Ok::<_, Unusable>(Self { job, java, cache, bundles, secrets, jdk_stamp, without_jfr })
@@ -64,9 +63,14 @@ impl ReadyJob {
 
         let recording = job.options.recording.take();
         let plain = ready(job.clone(), None)?;
-        if job.options.flags().next().is_some() && !plain.cache.flags_are_accepted() {
+        let accepted = context.cache.directory("flags").map_err(cannot_cache)?.join(key(&(
+            &job.build.jdk,
+            &inputs,
+            &job.options,
+        )));
+        if job.options.flags().next().is_some() && !accepted.exists() {
             crate::flags::check_job(context, &job)?;
-            plain.cache.note_flags_accepted().map_err(cannot_cache)?;
+            std::fs::write(accepted, "").map_err(cannot_cache)?;
         }
         let Some(settings) = recording else { return Ok(plain) };
         // The submitter cannot know the version of a JDK that only the workers have.

@@ -9,6 +9,7 @@ use futures_util::stream;
 use http_body::Frame;
 use http_body_util::StreamBody;
 use jtfarm_bundle::Shelf;
+use jtfarm_bundle::sealed::Sealed;
 use jtfarm_model::{Digest, Role};
 use jtfarm_proto::v1::bundles_server::Bundles;
 use jtfarm_proto::{Wire, from_wire, v1};
@@ -18,6 +19,7 @@ use tonic::{Request, Response, Status, Streaming};
 use super::{Failed, IDLE_LIMIT, PIECE_BYTES, Parts, Reply, read_disk, trailers};
 use crate::Coordinator;
 use crate::access::Caller;
+use crate::classes::{MAX_ENTRY_BYTES, SharedClasses};
 
 #[tonic::async_trait]
 impl Bundles for Coordinator {
@@ -53,6 +55,29 @@ impl Bundles for Coordinator {
         response.extensions_mut().insert(PacksToSend(packs));
         Ok(response)
     }
+
+    async fn get_classes(&self, request: Request<v1::ClassesKey>) -> Reply<v1::Classes> {
+        let key: Digest = from_wire(Caller::admit(request, &[Role::Worker])?.1.key)?;
+        let classes = self.shared_classes()?;
+        let sealed = read_disk(move || Ok(classes.get(key))).await?;
+        let sealed = sealed.ok_or_else(|| Status::not_found("no worker has sent these classes"))?;
+        Ok(Response::new(v1::Classes { key: key.into_wire(), data: sealed.into_bytes() }))
+    }
+
+    async fn put_classes(&self, request: Request<v1::Classes>) -> Reply<()> {
+        let v1::Classes { key, data } = Caller::admit(request, &[Role::Worker])?.1;
+        let (key, classes): (Digest, _) = (from_wire(key)?, self.shared_classes()?);
+        if data.len() > MAX_ENTRY_BYTES {
+            return Err(Status::invalid_argument("one test's classes are shared only up to 16 MiB"));
+        }
+        self.blocking(move |coordinator| {
+            let damaged = || Status::invalid_argument("the classes do not match their checksum");
+            let sealed = Sealed::check(key, data).ok_or_else(damaged)?;
+            coordinator.require_disk()?;
+            Ok(Response::new(classes.put(key, &sealed)?))
+        })
+        .await
+    }
 }
 
 /// Stands for the body of a download. tonic would hold each client's packs whole in memory, at some MiB a
@@ -61,6 +86,11 @@ impl Bundles for Coordinator {
 struct PacksToSend(Vec<Digest>);
 
 impl Coordinator {
+    fn shared_classes(&self) -> Result<Arc<SharedClasses>, Status> {
+        let classes = self.identity.is_some().then(|| self.classes.clone());
+        classes.ok_or_else(|| Status::failed_precondition("a local farm has no other worker to share with"))
+    }
+
     /// Gives a download's response its body, and leaves any other as it is.
     pub(crate) fn with_packs(&self, mut response: axum::response::Response) -> axum::response::Response {
         let Some(PacksToSend(packs)) = response.extensions_mut().remove() else { return response };

@@ -1,11 +1,13 @@
-//! Compiled classes and recipes, kept between runs and between campaigns.
+//! What a replay needs, kept between runs and between campaigns.
 //!
-//! There is a directory for each combination of JDK, sources and compiler options, named by their
-//! stamps, so nothing in it can be stale. Within it each test has its classes, which all flag sets
-//! share, and a recipe for each flag set.
+//! A test's classes and its recipe are cached apart, each under a key made of what decides it, so nothing
+//! here can be stale. A job's cache brings the two together.
 
-mod combinations;
+mod classes;
+mod directory;
+mod farm;
 mod snapshot;
+mod survey;
 
 use std::collections::HashMap;
 use std::fs;
@@ -14,251 +16,196 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::SystemTime;
 
-use jtfarm_bundle::{remove_tree, write_whole};
+pub use jtfarm_bundle::sealed::touch;
+use jtfarm_bundle::write_whole;
 use jtfarm_jtreg::capture::Capture;
 use jtfarm_jtreg::invocation::RecipeShape;
 use jtfarm_jtreg::recipe::{NotReplayable, Recipe};
 use jtfarm_jtreg::status::StatusKind;
-use jtfarm_model::{Digest, Test};
+use jtfarm_model::{CampaignId, Digest, Job, Test, WorkerFault};
 use jtfarm_worker_core::{Cached, CellMode, ClassesKey, Modes};
+use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
 
-pub use self::combinations::Cache;
-use self::combinations::Directory;
+use self::classes::{Availability, Classes, Left};
+pub use self::directory::Cache;
+use self::directory::lock;
 pub use self::snapshot::{Snapshot, copy_tree, fingerprint};
-use self::snapshot::{Survey, seed};
-
-/// Where jtreg compiles a suite's probe.
-const PROBE: &str = "extraPropDefns";
+use crate::context::Context;
 
 pub struct JobCache {
-    directory: Arc<Directory>,
-    options_key: String,
-    /// What has been read from the disk for replays, by test.
+    context: Arc<Context>,
+    pub classes: Classes,
+    pub recipes: Recipes,
+    /// What replays have used, by test.
     captured: Mutex<HashMap<(String, RecipeShape), Arc<Captured>>>,
+    texts: Mutex<Vec<Arc<Path>>>,
 }
 
 pub struct Captured {
     pub recipe: Recipe,
-    pub classes: Snapshot,
+    pub classes: Arc<Snapshot>,
 }
 
-#[derive(Default, Serialize, Deserialize)]
-struct Compiled {
-    classes: Option<Snapshot>,
-    /// The run that left these classes reached the test's last action.
-    complete: bool,
-    /// The test's own classes are not kept, because it changes them.
-    writes_classes: bool,
+/// How a test shared its jtreg process.
+#[derive(Clone, Copy)]
+pub struct Company {
+    pub tests: usize,
+    pub threads: u32,
 }
 
-fn key(parts: &impl Serialize) -> String {
+pub fn digest_of(parts: &impl Serialize) -> Digest {
+    Digest::of(&postcard::to_stdvec(parts).expect("a key can be encoded"))
+}
+
+/// A name for a file.
+pub fn key(parts: &impl Serialize) -> String {
     Digest::of(&serde_json::to_vec(parts).expect("a key can be encoded")).to_string()[..24].to_owned()
 }
 
 /// `None` if the file is missing or damaged, and so what it held must be made again.
-fn read<T: DeserializeOwned>(path: &Path) -> Option<T> {
+pub fn read<T: DeserializeOwned>(path: &Path) -> Option<T> {
     let bytes = fs::read(path).ok()?;
     let (hash, json) = bytes.split_first_chunk()?;
     serde_json::from_slice(json).ok().filter(|_| Digest::of(json).0.as_bytes() == hash)
 }
 
-fn write(path: &Path, value: &impl Serialize) -> io::Result<()> {
+pub fn write(path: &Path, value: &impl Serialize) -> io::Result<()> {
     let json = serde_json::to_vec(value)?;
     write_whole(path, &[Digest::of(&json).0.as_bytes(), &json[..]].concat())
 }
 
-/// Others beside it are from a run that stopped early, or from a worker that was killed. No replay uses them.
-fn remove_other_snapshots(kept: &Path) {
-    let entries = kept.parent().into_iter().flat_map(|test| test.read_dir()).flatten().flatten();
-    entries
-        .map(|entry| entry.path())
-        .filter(|path| path.is_dir() && path != kept)
-        .for_each(|old| remove_tree(&old));
+pub fn cannot_cache(error: io::Error) -> WorkerFault {
+    WorkerFault::new(format!("its cache cannot be written: {error}"))
+}
+
+pub struct Recipes {
+    directory: PathBuf,
+    job_key: String,
+}
+
+impl Recipes {
+    fn file(&self, test: &Test, shape: RecipeShape) -> PathBuf {
+        self.directory.join(key(&(&self.job_key, &test.name, &test.stamp, format!("{shape:?}"))))
+    }
+
+    fn get(&self, test: &Test, shape: RecipeShape) -> Option<Result<Recipe, NotReplayable>> {
+        touch(&self.file(test, shape));
+        read(&self.file(test, shape))
+    }
+
+    fn keep(
+        &self,
+        test: &Test,
+        shape: RecipeShape,
+        recipe: &Result<Recipe, NotReplayable>,
+    ) -> io::Result<()> {
+        if *recipe == Err(NotReplayable::Incomplete) || self.get(test, shape).is_some() {
+            return Ok(());
+        }
+        write(&self.file(test, shape), recipe)
+    }
 }
 
 impl JobCache {
-    /// The same for jobs that can use the same classes of this test.
-    fn test_directory(&self, test: &Test) -> PathBuf {
-        self.directory.path.join(key(&(&test.name, &test.stamp)))
+    /// `stamps` change whenever any of the job's files does. This blocks.
+    pub fn open(
+        context: &Arc<Context>,
+        job: &Job,
+        campaign: CampaignId,
+        stamps: &impl Serialize,
+    ) -> io::Result<Self> {
+        let trimming = context.clone();
+        tokio::task::spawn_blocking(move || trimming.cache.trim_if_due());
+        let job_key = key(&(&job.build.jdk, &job.build.jtreg, &job.suite_root, stamps, &job.options));
+        Ok(Self {
+            context: context.clone(),
+            classes: Classes::open(context, job, campaign, stamps)?,
+            recipes: Recipes { directory: context.cache.directory("recipes")?, job_key },
+            captured: Mutex::default(),
+            texts: Mutex::default(),
+        })
     }
 
-    /// A file with this text, which stays for as long as the recipes that may name it.
+    /// A file with this text, which stays for as long as the job. Its path depends on the text alone.
     pub fn keep_text(&self, text: &str) -> io::Result<PathBuf> {
-        let path = self.directory.path.join(format!("{}.txt", key(&text)));
+        let path = self.context.cache.directory("texts")?.join(format!("{}.txt", key(&text)));
+        lock(&self.texts).push(self.context.cache.hold(path.clone()));
         write_whole(&path, text.as_bytes()).map(|()| path)
     }
 
-    fn compiled_file(&self, test: &Test) -> PathBuf {
-        self.test_directory(test).join("compiled")
-    }
-
-    fn recipe_file(&self, test: &Test, shape: RecipeShape) -> PathBuf {
-        self.test_directory(test).join(format!("{}-{shape:?}", self.options_key))
-    }
-
-    fn flags_file(&self) -> PathBuf {
-        self.directory.path.join(format!("{}-accepted", self.options_key))
-    }
-
-    /// Whether the JVM has been seen to take the job's flags.
-    pub fn flags_are_accepted(&self) -> bool {
-        self.flags_file().exists()
-    }
-
-    pub fn note_flags_accepted(&self) -> io::Result<()> {
-        fs::write(self.flags_file(), "")
-    }
-
     pub fn look_up(&self, test: &Test) -> Cached {
-        let classes = Digest::of(self.test_directory(test).as_os_str().as_encoded_bytes());
+        let (key, classes) = (self.classes.key(test), self.classes.availability(test));
         Cached {
             modes: Modes {
-                with_run_options: self.mode(test, RecipeShape::WithRunOptions),
-                without_run_options: self.mode(test, RecipeShape::WithoutRunOptions),
+                with_run_options: self.mode(test, RecipeShape::WithRunOptions, classes),
+                without_run_options: self.mode(test, RecipeShape::WithoutRunOptions, classes),
             },
-            classes: ClassesKey(u64::from_le_bytes(
-                *classes.0.as_bytes().first_chunk().expect("a hash is long"),
-            )),
-            is_compiled: self.compiled_file(test).exists(),
+            classes: ClassesKey(u64::from_le_bytes(*key.0.as_bytes().first_chunk().expect("a hash is long"))),
+            is_compiled: matches!(classes, Availability::Cached | Availability::Written),
         }
     }
 
-    fn mode(&self, test: &Test, shape: RecipeShape) -> CellMode {
-        match self.read_captured(test, shape) {
-            None => CellMode::Capturing,
-            Some(Ok(_)) => CellMode::Replayable,
-            Some(Err(reason)) => CellMode::JtregOnly(reason),
+    fn mode(&self, test: &Test, shape: RecipeShape, classes: Availability) -> CellMode {
+        match (self.recipes.get(test, shape), classes) {
+            (Some(Err(reason)), _) => CellMode::JtregOnly(reason),
+            (None, _) | (_, Availability::Missing) => CellMode::Capturing,
+            (_, Availability::Written) => CellMode::JtregOnly(NotReplayable::WritesClasses),
+            (_, Availability::Cached | Availability::Compilable) => CellMode::Replayable,
         }
     }
 
-    fn read_captured(&self, test: &Test, shape: RecipeShape) -> Option<Result<Captured, NotReplayable>> {
-        let recipe = match read(&self.recipe_file(test, shape))? {
-            Ok(recipe) => recipe,
-            Err(reason) => return Some(Err(reason)),
-        };
-        match read(&self.compiled_file(test))? {
-            Compiled { writes_classes: true, .. } => Some(Err(NotReplayable::WritesClasses)),
-            Compiled { classes: Some(classes), complete: true, .. } => Some(Ok(Captured { recipe, classes })),
-            _ => None,
-        }
-    }
-
-    /// What a replay needs. `None` if the test must be captured again.
+    /// What a replay needs, for which the test is compiled if need be. `None` if it must be captured again.
+    /// This blocks.
     pub fn captured(&self, test: &Test, shape: RecipeShape) -> Option<Arc<Captured>> {
-        let (key, memory) =
-            ((test.name.clone(), shape), || self.captured.lock().expect("no holder of the lock panics"));
-        if let Some(captured) = memory().get(&key) {
+        let key = (test.name.clone(), shape);
+        if let Some(captured) = lock(&self.captured).get(&key) {
             return Some(captured.clone());
         }
-        let captured = Arc::new(self.read_captured(test, shape)?.ok()?);
-        if !captured.classes.has_its_content() {
-            self.discard_classes(test, &captured.classes, false);
-            return None;
-        }
-        memory().insert(key, captured.clone());
-        Some(captured)
+        let recipe = self.recipes.get(test, shape)?.ok()?;
+        // The commands show whether this jtreg lays its classes out in the way that is known.
+        let commands = serde_json::to_string(&recipe).expect("a recipe can be encoded");
+        let classes = self.classes.snapshot(test, |directory| {
+            commands.contains(format!("classes\\u0000/{}", directory.display()).trim_end_matches('/'))
+        })?;
+        Some(lock(&self.captured).entry(key).or_insert(Arc::new(Captured { recipe, classes })).clone())
     }
 
     /// Removes classes that are no longer as they were compiled.
     pub fn discard_classes(&self, test: &Test, classes: &Snapshot, writes_classes: bool) {
-        self.captured.lock().expect("no holder of the lock panics").retain(|(name, _), _| *name != test.name);
-        let known: Compiled = read(&self.compiled_file(test)).unwrap_or_default();
-        // Another job may have compiled the test anew, and then these were merely its old classes.
-        if known.classes.is_none_or(|current| current.directory == classes.directory) {
-            let writes_classes = writes_classes || known.writes_classes;
-            if let Err(error) =
-                write(&self.compiled_file(test), &Compiled { writes_classes, ..Compiled::default() })
-            {
-                tracing::warn!(%error, test = test.name, "cannot update the cache");
-            }
+        lock(&self.captured).retain(|(name, _), _| *name != test.name);
+        self.context.cache.discard(classes);
+        if writes_classes {
+            self.classes.note_written(test);
+            self.classes.forget_files(test);
         }
-        remove_tree(&classes.directory);
-    }
-
-    /// Warms a fresh work directory with what has been compiled for these tests.
-    pub fn seed<'a>(
-        &self,
-        work: &Path,
-        concurrency: u32,
-        tests: impl Iterator<Item = &'a Test>,
-    ) -> io::Result<()> {
-        let _reading = self.directory.writing.read().expect("no holder of the lock panics");
-        if let Some(probe) = self.probe() {
-            copy_tree(&probe.directory, &work.join(PROBE))?;
-        }
-        let mut snapshots = Vec::new();
-        for test in tests {
-            let Some(Compiled { classes: Some(classes), .. }) = read(&self.compiled_file(test)) else {
-                continue;
-            };
-            if classes.is_intact() && classes.has_its_content() {
-                snapshots.push(classes)
-            } else {
-                self.discard_classes(test, &classes, false)
-            }
-        }
-        let classes = work.join("classes");
-        let threads = (0..concurrency)
-            .map(|thread| if concurrency == 1 { classes.clone() } else { classes.join(thread.to_string()) });
-        seed(&snapshots, &threads.collect::<Vec<_>>())
     }
 
     /// Keeps what a finished jtreg run of one test shows. `ended` is when jtreg wrote its result.
-    pub fn capture(&self, capture: &Capture, concurrent: bool, ended: SystemTime) -> io::Result<CellMode> {
+    pub fn capture(&self, capture: &Capture, company: Company, ended: SystemTime) -> io::Result<CellMode> {
         let Capture { jtr, test, work, job, run_options } = *capture;
         let shape = RecipeShape::of(&job.options, run_options.seed());
-        match self.mode(test, shape) {
-            CellMode::Capturing => {}
-            known => return Ok(known),
-        }
-        // Two runs that each kept a snapshot would leave one that nothing refers to.
-        let _writing = self.directory.writing.write().expect("no holder of the lock panics");
-        self.keep_probe(Path::new(work))?;
-        let directories = capture.class_directories(concurrent);
+        self.classes.keep_probe(Path::new(work))?;
+        let directories = capture.class_directories(company.threads > 1);
         let recipe = match &directories {
             Some(directories) => capture.recipe(&directories.base),
             None => capture.java_actions().and(Err(NotReplayable::Incomplete)),
         };
-
-        let known: Compiled = read(&self.compiled_file(test)).unwrap_or_default();
-        let complete = recipe.is_ok() || jtr.status.verdict == StatusKind::Passed;
         // A compiler that was stopped may have left half a class file.
-        let compiled =
+        let has_compiled =
             jtr.failed_section().is_none_or(|section| !["compile", "build"].contains(&section.name.as_str()));
+        // What a test of the compiler compiles is its subject, so none of it is kept.
         if let Some(directories) =
-            directories.filter(|_| compiled && !known.complete && (complete || known.classes.is_none()))
-            && let Some(survey) = Survey::take(&directories, ended)?
+            directories.as_ref().filter(|_| has_compiled && recipe != Err(NotReplayable::TestsCompiler))
         {
-            let writes_classes = known.writes_classes || survey.shows_writes;
-            let classes = survey.keep(&self.test_directory(test), writes_classes)?;
-            let kept = classes.directory.clone();
-            write(&self.compiled_file(test), &Compiled { classes: Some(classes), complete, writes_classes })?;
-            remove_other_snapshots(&kept);
+            let is_complete = recipe.is_ok() || jtr.status.verdict == StatusKind::Passed;
+            self.classes
+                .keep(test, &Left { directories, jtr, ended, is_complete, was_alone: company.tests == 1 })?;
         }
-        if recipe != Err(NotReplayable::Incomplete) {
-            write(&self.recipe_file(test, shape), &recipe)?;
-        }
-        Ok(match self.mode(test, shape) {
+        self.recipes.keep(test, shape, &recipe)?;
+        Ok(match self.mode(test, shape, self.classes.availability(test)) {
             CellMode::Capturing => CellMode::JtregOnly(NotReplayable::Incomplete),
             mode => mode,
         })
-    }
-
-    fn probe(&self) -> Option<Snapshot> {
-        read::<Snapshot>(&self.directory.path.join("probe")).filter(Snapshot::has_its_content)
-    }
-
-    fn keep_probe(&self, work: &Path) -> io::Result<()> {
-        let compiled = work.join(PROBE);
-        if compiled.exists() && self.probe().is_none() {
-            let copy = tempfile::Builder::new().prefix("probe-").tempdir_in(&self.directory.path)?;
-            copy_tree(&compiled, copy.path())?;
-            let damaged: Option<Snapshot> = read(&self.directory.path.join("probe"));
-            write(&self.directory.path.join("probe"), &Snapshot::of(copy.keep()))?;
-            damaged.iter().for_each(|old| remove_tree(&old.directory));
-        }
-        Ok(())
     }
 }

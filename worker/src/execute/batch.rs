@@ -27,6 +27,7 @@ use super::predecessors::Predecessors;
 use super::supervision::{Interference, Supervision};
 use super::verdict::{Completed, LastJvm, judge};
 use super::{Executor, Task, Tell, agent_users, broken, host_fault, record_agent_use};
+use crate::cache::Company;
 use crate::context::blocking;
 use crate::keeper::{Command, Ended, Reply, Request};
 use crate::workspace::{Sandbox, exclusive_lock_file};
@@ -115,6 +116,12 @@ impl Executor for Batch {
 impl Batch {
     fn test(&self, index: usize) -> &Test {
         &self.0.assignment.runs[index].cell.test
+    }
+
+    /// All that jtreg is given.
+    fn tests(&self) -> Vec<&Test> {
+        let counted = self.0.assignment.runs.iter().map(|run| &run.cell.test);
+        counted.chain(&self.0.ready.job.predecessors).collect()
     }
 
     async fn attempt(
@@ -217,10 +224,11 @@ impl Batch {
         let sandbox = self.0.context.workspace.sandbox()?;
         let work = format!("{}/work", sandbox.directory);
         fs::create_dir(&work)?;
-        self.0.ready.cache.seed(
+        self.0.ready.cache.classes.seed(
             Path::new(&work),
             self.0.assignment.slots,
-            self.0.assignment.runs.iter().map(|run| &run.cell.test).chain(&self.0.ready.job.predecessors),
+            &self.tests(),
+            &self.0.cancel,
         )?;
         let run_options =
             RunOptions::new(&self.0.ready.job.options, Some(&sandbox.temporary), self.0.assignment.seed);
@@ -406,7 +414,7 @@ impl Batch {
         };
         let captured = self.0.ready.cache.capture(
             &capture,
-            self.0.assignment.slots > 1,
+            Company { tests: self.tests().len(), threads: self.0.assignment.slots },
             fs::metadata(&file)?.modified()?,
         );
         let mode = captured
