@@ -4,6 +4,7 @@
 //! each process runs under a keeper that leaves nothing of it behind.
 
 mod cache;
+mod compile;
 mod conditions;
 mod context;
 mod copies;
@@ -77,7 +78,7 @@ pub async fn work(
     let staging = workspace.root.join("spool");
     let (spool, spooled) = Spool::open(&staging)?;
     let context = Context {
-        cache: Cache::new(workspace.root.join("compiled"), cache_bytes, machine.kind()),
+        cache: Cache::new(workspace.root.join("compiled"), cache_bytes, connection.clone()),
         checkouts: Checkouts::open(&workspace.bundles(), cache_bytes, free_space_floor)?.into(),
         limits: limits::Limits::start(&workspace.directories())?,
         keepers: Default::default(),
