@@ -6,6 +6,7 @@
 mod access;
 mod backup;
 mod baselines;
+mod classes;
 mod damage;
 mod dispatcher;
 mod housekeeping;
@@ -97,6 +98,7 @@ impl CoordinatorError {
 pub struct Coordinator {
     store: Arc<Store>,
     shelf: Arc<Shelf>,
+    classes: Arc<classes::SharedClasses>,
     dispatcher: Dispatcher,
     /// A local farm has none.
     identity: Option<Arc<Identity>>,
@@ -121,6 +123,7 @@ impl Coordinator {
         Ok(Self {
             store,
             shelf,
+            classes: classes::SharedClasses::new(directory.join("classes"), classes::MAX_TOTAL_BYTES).into(),
             dispatcher,
             identity: identity.map(Arc::new),
             options: options.into(),

@@ -88,7 +88,7 @@ fn roles(path: &str) -> &'static [Role] {
         | "ListTokens" | "RevokeToken" => &[Operator],
         "List" | "Get" | "Watch" | "GetReport" | "Render" | "RenderHistory" | "ListRuns" | "ListFailures"
         | "GetRun" | "GetArtifact" | "ListWorkers" | "ListRules" => &[Operator, Viewer],
-        "Connect" | "PutArtifact" => &[Worker],
+        "Connect" | "PutArtifact" | "GetClasses" | "PutClasses" => &[Worker],
         "Download" => &[Operator, Worker],
         "Identify" | "Check" | "ServerReflectionInfo" => &[Operator, Viewer, Worker],
         other => panic!("{other} has no roles"),
