@@ -29,43 +29,66 @@ pub(crate) fn is_source(path: &Path) -> bool {
         || path.extension().is_some_and(|extension| extensions.iter().any(|it| extension == *it))
 }
 
-pub fn of_files<P: AsRef<Path>>(
-    roots: impl IntoIterator<Item = P>,
-    matters: impl Fn(&Path) -> bool,
-) -> String {
+pub fn of_files<P: AsRef<Path>>(roots: impl IntoIterator<Item = P>, matters: fn(&Path) -> bool) -> String {
     // A sum, so that the order of the walk makes no difference.
     let mut sum = 0_u128;
-    for root in roots {
-        for entry in files(root.as_ref()).filter(|entry| matters(entry.path())) {
-            let mut hasher = blake3::Hasher::new();
-            hasher.update(entry.path().as_os_str().as_bytes());
-            for number in entry.metadata().map(|metadata| identity(&metadata)).unwrap_or_default() {
-                hasher.update(&number.to_le_bytes());
-            }
-            let mut bytes = [0; 16];
-            hasher.finalize_xof().fill(&mut bytes);
-            sum = sum.wrapping_add(u128::from_le_bytes(bytes));
+    for (path, identity) in roots.into_iter().flat_map(|root| files(root.as_ref(), matters)) {
+        let mut hasher = blake3::Hasher::new();
+        hasher.update(path.as_os_str().as_bytes());
+        for number in identity {
+            hasher.update(&number.to_le_bytes());
         }
+        let mut bytes = [0; 16];
+        hasher.finalize_xof().fill(&mut bytes);
+        sum = sum.wrapping_add(u128::from_le_bytes(bytes));
     }
     format!("{sum:032x}")
 }
 
 /// The hash of a file, or of the files in a directory with their names within it. Unlike a stamp it is the
 /// same for a copy, and it costs a reading of them all.
-pub fn content_of(root: &Path, matters: impl Fn(&Path) -> bool) -> Digest {
-    let paths: Vec<PathBuf> = files(root).map(DirEntry::into_path).filter(|path| matters(path)).collect();
-    let describe = |path: &PathBuf| {
-        let content = File::open(path).and_then(Digest::of_reader).map(|digest| digest.to_string());
-        format!("{:?} {content:?}", path.strip_prefix(root).unwrap_or(path))
+pub fn content_of(root: &Path, matters: fn(&Path) -> bool) -> Digest {
+    let describe = |(path, _): (PathBuf, Identity)| {
+        let content = File::open(&path).and_then(Digest::of_reader).map(|digest| digest.to_string());
+        format!("{:?} {content:?}", path.strip_prefix(root).unwrap_or(&path))
     };
-    let mut lines: Vec<String> = paths.par_iter().map(describe).collect();
+    let mut lines: Vec<String> = files(root, matters).into_par_iter().map(describe).collect();
     lines.sort_unstable();
     Digest::of(lines.concat().as_bytes())
 }
 
-fn files(root: &Path) -> impl Iterator<Item = DirEntry> + use<> {
-    let entries = WalkDir::new(root).follow_links(true).into_iter().filter_entry(|entry| !is_clutter(entry));
-    entries.flatten().filter(|entry| entry.file_type().is_file())
+/// Those at or under `root`, in any order.
+fn files(root: &Path, matters: fn(&Path) -> bool) -> Vec<(PathBuf, Identity)> {
+    if root.is_dir() { files_in(root, matters) } else { files_behind_link(root, matters) }
+}
+
+/// Every local run waits for this to go through a whole test suite, so it uses all processors.
+fn files_in(directory: &Path, matters: fn(&Path) -> bool) -> Vec<(PathBuf, Identity)> {
+    let (mut files, mut directories) = (Vec::new(), Vec::new());
+    let entries = directory.read_dir().into_iter().flatten().flatten();
+    for entry in entries.filter(|entry| !entry.file_name().to_str().is_some_and(is_clutter_name)) {
+        let (Ok(kind), path) = (entry.file_type(), entry.path()) else { continue };
+        if kind.is_dir() {
+            directories.push(path);
+        } else if kind.is_symlink() {
+            files.extend(files_behind_link(&path, matters));
+        } else if kind.is_file() && matters(&path) {
+            files.push((path, entry.metadata().map(|metadata| identity(&metadata)).unwrap_or_default()));
+        }
+    }
+    files.par_extend(directories.par_iter().flat_map_iter(|directory| files_in(directory, matters)));
+    files
+}
+
+/// This walk is slower, but notices a loop.
+fn files_behind_link(link: &Path, matters: fn(&Path) -> bool) -> Vec<(PathBuf, Identity)> {
+    let entries = WalkDir::new(link).follow_links(true).into_iter().filter_entry(|entry| !is_clutter(entry));
+    let files = entries.flatten().filter(|entry| entry.file_type().is_file() && matters(entry.path()));
+    let describe = |entry: DirEntry| {
+        let identity = entry.metadata().map(|metadata| identity(&metadata)).unwrap_or_default();
+        (entry.into_path(), identity)
+    };
+    files.map(describe).collect()
 }
 
 pub(crate) type Identity = [i64; 6];
