@@ -187,7 +187,10 @@ impl Build {
                     self.add_compile(action, sources)? && !has_run && !test.starts_with("tools/javac/")
                 }
                 kind if Action::is_java_kind(kind) => {
-                    self.add_build([main_class(action)?], sources)?;
+                    // A test without actions runs the class that its file is named for.
+                    let file = Path::new(split_name(test).0).file_stem()?.to_str()?;
+                    let class = if action.arguments.is_empty() { file } else { main_class(action)? };
+                    self.add_build([class], sources)?;
                     has_run = true;
                     true
                 }

@@ -12,6 +12,8 @@ mod inputs;
 mod javac;
 mod names;
 mod sources;
+#[cfg(test)]
+mod tests;
 mod toolchain;
 
 pub use self::class_files::{ClassFiles, is_class};

@@ -119,3 +119,75 @@ fn separates_libraries(jar: &Path) -> io::Result<bool> {
     jar.by_name("com/sun/javatest/regtest/config/TestProperties.class")?.read_to_end(&mut class)?;
     Ok(memchr::memmem::find(&class, b"shareLibraries").is_some())
 }
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use jtfarm_proto::{Address, Connection};
+
+    use super::*;
+
+    impl Toolchain {
+        pub fn stand_in() -> Self {
+            let (program, options, environment, jtreg_jars, files, stamp) = Default::default();
+            let javac = Some(Javac { program, feature_version: 17, options, environment, jtreg_jars });
+            Self { digest: Digest::of(b""), shares_libraries: false, javac, files, stamp }
+        }
+    }
+
+    #[tokio::test]
+    async fn the_digest_follows_the_classes_and_the_options_but_not_the_jvm() {
+        let top = tempfile::tempdir().unwrap();
+        let write = |file: &str, text: &str| {
+            jtfarm_bundle::write_whole(&top.path().join(file), text.as_bytes()).unwrap()
+        };
+        let connection = Connection::to(&Address::Local(top.path().join("unused"))).unwrap();
+        let cache = Cache::new(top.path().join("cache"), u64::MAX, connection);
+        let mut job = Job::default();
+        [job.build.jdk, job.build.jtreg] =
+            ["jdk", "jtreg"].map(|it| top.path().join(it).display().to_string());
+        job.options
+            .other
+            .push(OptionName::ClassPathAppend.with(top.path().join("extra.jar").display().to_string()));
+        let digest = |job: &Job| Toolchain::of(job, &cache).unwrap().digest;
+        let (read, unread) = (
+            [
+                "jtreg/testng.jar",
+                "extra.jar",
+                "jdk/bin/javac",
+                "jdk/lib/modules",
+                "jdk/modules/java.base/A.class",
+            ],
+            [
+                "jdk/lib/server/libjvm.so",
+                "jdk/lib/server/classes.jsa",
+                "jdk/release",
+                "jdk/modules/m/_the.m_batch",
+            ],
+        );
+        read.iter().chain(&unread).for_each(|file| write(file, "old"));
+        let before = digest(&job);
+        unread.iter().for_each(|file| write(file, "new"));
+        for file in read {
+            let modified = top.path().join(file).metadata().unwrap().modified().unwrap();
+            write(file, "new");
+            fs::File::open(top.path().join(file)).unwrap().set_modified(modified).unwrap();
+            assert_ne!(digest(&job), before, "{file}");
+            write(file, "old");
+        }
+        job.options.java_options.push("-Xcomp".to_owned());
+        assert_eq!(digest(&job), before);
+
+        let changes: [fn(&mut Job); 3] = [
+            |job| job.options.other.push(OptionName::JavacOption.with("-g".to_owned())),
+            |job| job.options.vm_options.push("--enable-preview".to_owned()),
+            |job| _ = job.options.environment.insert("LANG".to_owned(), "C".to_owned()),
+        ];
+        for change in changes {
+            let mut job = job.clone();
+            change(&mut job);
+            assert_ne!(digest(&job), before);
+        }
+    }
+}
