@@ -14,13 +14,15 @@ mod start_up;
 mod status;
 mod template;
 mod text;
+mod thread_dump;
 mod timeout;
 
 use jtfarm_model::{FailureKind, Signature};
 
 use crate::cause::Cause;
-pub use crate::result_file::{CRASH_LOG_BYTES, PROBE, diagnose_result, is_crash_log, reports_crash};
+pub use crate::result_file::{PROBE, bytes_to_diagnose, diagnose_result, is_crash_log, reports_crash};
 use crate::template::template;
+pub use crate::thread_dump::{JSON_DUMP_PREFIX, is_thread_dump};
 
 /// The version of the algorithm. Raise it with any change that gives some failure another id.
 pub const VERSION: u32 = 2;

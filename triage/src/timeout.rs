@@ -6,9 +6,7 @@ use crate::FailedRun;
 use crate::cause::Cause;
 use crate::java::{Frame, Origin};
 use crate::text::{contains_any, find, starts_with_any};
-
-/// What jtreg calls the test's thread in each mode. `main` only waits for it.
-const THREADS: &[&str] = &["\"MainThread\" ", "\"AgentVMThread\" "];
+use crate::thread_dump::TEST_THREADS;
 
 pub fn cause(run: &FailedRun) -> Cause {
     let action = if run.action.is_empty() { "action" } else { run.action };
@@ -44,8 +42,9 @@ pub fn cause(run: &FailedRun) -> Cause {
 
 /// The lines of the test's thread in the first dump that has it.
 fn test_thread(dumps: &str) -> Option<Vec<&str>> {
-    THREADS.iter().find_map(|name| {
-        let at = if dumps.starts_with(name) { 0 } else { find(dumps, &format!("\n{name}"))? + 1 };
+    TEST_THREADS.iter().find_map(|name| {
+        let name = format!("\"{name}\" ");
+        let at = if dumps.starts_with(&name) { 0 } else { find(dumps, &format!("\n{name}"))? + 1 };
         let mut lines = dumps[at..].lines();
         let header = lines.next()?;
         let body = lines.take_while(|line| line.starts_with([' ', '\t'])).take(4096);

@@ -119,9 +119,10 @@ impl<'a> Report<'a> {
 
     fn signal(&self, what: &str) -> Cause {
         let signal = before(what, " ");
-        if what.contains("(sent by kill)") {
+        // The sender is `kill`, or from JDK 26 on the handler of a handshake's or a safepoint's timeout.
+        if let Some(sender) = after(what, "(sent by ").map(|rest| before(rest, ")")) {
             // Where the thread happened to be says nothing.
-            return Cause::local(FailureKind::Signal, format!("{signal} sent by kill"));
+            return Cause::local(FailureKind::Signal, format!("{signal} sent by {sender}"));
         }
         let named = self.header.iter().skip_while(|line| !line.starts_with("Problematic frame")).nth(1);
         let Some(top) = named.and_then(|line| NativeFrame::parse(line)).or_else(|| self.frames().next())

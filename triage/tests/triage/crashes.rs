@@ -174,3 +174,15 @@ fn a_jni_abort_is_told_by_its_message_and_method() {
     assert!(run.is(VmError, "FATAL ERROR in native method: bad ref <n>").crashed());
     assert_ne!(run.id(), run.with("ring", "refund").id());
 }
+
+#[test]
+fn a_signal_that_was_sent_is_one_cause_wherever_it_found_the_thread() {
+    let sent_by = |sender: &str, frame: &str| {
+        let log = SIGNAL.replace("SIGSEGV (0xb)", "SIGILL (0x4)").replace("C  0x0000000000000000", frame);
+        exited(134).log(&log.replace(", pid=", &format!(" (sent by {sender}), pid=")))
+    };
+    let handshake = sent_by("handshake timeout handler", "j  Shop.ring()V+1");
+    handshake.is(Signal, "SIGILL sent by handshake timeout handler");
+    assert_eq!(handshake.id(), sent_by("handshake timeout handler", "j  Shop.count()V+7").id());
+    assert_ne!(handshake.id(), sent_by("safepoint timeout handler", "j  Shop.ring()V+1").id());
+}

@@ -1,5 +1,6 @@
+use jtfarm_jtreg::jtr::Jtr;
 use jtfarm_model::FailureKind::*;
-use jtfarm_triage::{host_fault, recording_fault};
+use jtfarm_triage::{diagnose_result, host_fault, recording_fault};
 
 use crate::sample::*;
 
@@ -17,6 +18,31 @@ fn a_timeout_is_where_the_tests_thread_waits() {
     assert_ne!(run.id(), run.with("Shop.ring", "Shop.refund").id());
     assert_ne!(run.id(), run.clone().action("driver").id());
     ended(TIMED_OUT).is(Timeout, "Timeout of main, with no stack of the test's thread");
+}
+
+#[test]
+fn a_hang_is_one_cause_in_whichever_file_its_stack_is() {
+    let jtr = format!(
+        "#Test Results (version 2)\ntest=Shop.java\n#section:main\nresult: {TIMED_OUT}\n\ntest result: {TIMED_OUT}\n"
+    );
+    let title = |file: &str| diagnose_result(&Jtr::parse(&jtr).unwrap(), &[file.to_owned()]).1.title;
+    let expected = "Timeout of main, waiting in Shop.count at CountDownLatch.await";
+    let escaped = THREADS.replace('"', "&quot").replace('<', "&lt;").replace('>', "&gt;");
+    assert_eq!(title(&format!("<html>\n<pre>\n{escaped}\n</pre>")), expected);
+    let json = r#"{
+          {
+            "name": "AgentVMThread",
+            "state": "WAITING",
+            "stack": [
+              "java.base\/java.lang.VirtualThread.park(VirtualThread.java:763)",
+              "java.base\/java.util.concurrent.CountDownLatch.await(CountDownLatch.java:230)",
+              "Shop.count(Shop.java:40)",
+              "Shop.ring(Shop.java:30)"
+            ]"#;
+    assert_eq!(title(json), expected);
+    assert_eq!(title(&json.replace(r#""state": "WAITING","#, "")), expected);
+    assert_eq!(title(&json.replace("WAITING", "RUNNABLE")), "Timeout of main, still running in Shop.count");
+    assert_eq!(title("<html>"), "Timeout of main, with no stack of the test's thread");
 }
 
 #[test]
