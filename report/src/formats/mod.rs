@@ -7,6 +7,7 @@ pub mod jtreg;
 mod junit;
 pub mod markdown;
 mod problem_list;
+mod retries;
 pub mod runs;
 pub mod text;
 
@@ -42,7 +43,8 @@ impl Document<'_> {
     /// The answer to what the campaign asks, if it asks anything.
     pub(crate) fn answer(&self) -> Option<Statement> {
         let recheck = Recheck::of(self.report).filter(|_| self.report.campaign.answer.is_none());
-        let mut statement = recheck.map(|it| it.statement()).or_else(|| answer::statement(self.report))?;
+        let statement = recheck.map(|it| it.statement()).or_else(|| answer::statement(self.report));
+        let mut statement = statement.or_else(|| retries::statement(self.report))?;
         statement.details.iter_mut().for_each(|line| *line = self.coordinator.add_to(line));
         Some(statement)
     }
