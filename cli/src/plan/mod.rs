@@ -44,7 +44,6 @@ pub struct Planned {
     /// What a remote farm needs besides the builds and suites.
     pub extra_files: Vec<PathBuf>,
     /// What jtreg's options ask to be printed and left on disk.
-    #[allow(dead_code)]
     pub output: Output,
     pub dry_run: bool,
     pub detach: bool,

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 use itertools::Itertools;
 use jtfarm_jtreg::command_line::CommandLine;
-use jtfarm_jtreg::install::default_jdk;
-use jtfarm_jtreg::preset::{Keywords, Variables};
+use jtfarm_jtreg::install::{BuildDirectory, default_jdk};
+use jtfarm_jtreg::preset::{Keywords, Variables, find_builds};
 
 use super::builds::{Entry, named, resolve, text};
 use super::file::{BuildEntry, CampaignFile};
@@ -59,7 +59,12 @@ impl Request {
             words.clone_from(&of_make);
         }
         let own_tree = arm.tests.map(|tree| resolve(here, tree));
-        let trees = own_tree.into_iter().chain(make_test::test_trees(&builds)).collect_vec();
+        let mut trees = own_tree.into_iter().chain(make_test::test_trees(&builds)).collect_vec();
+        if speaks_make || here.join("spec.gmk").is_file() {
+            // A build outside its tree knows where that is. A wrong choice of builds is reported below.
+            let chosen = find_builds(&variables, here).unwrap_or_default();
+            trees.extend(chosen.iter().filter_map(|directory| BuildDirectory::open(directory).ok()?.source));
+        }
         let tests = NamedTests::find(&words, &of_make, &trees, &test_directory)?;
         speaks_make |= tests.has_names_of_make && line.program.is_none();
 

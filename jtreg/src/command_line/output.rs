@@ -2,8 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
+use serde::Serialize;
+
 /// Each part is empty unless the user has asked for it.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct Output {
     /// `-w`.
     pub work_directory: Option<PathBuf>,
@@ -16,7 +18,8 @@ pub struct Output {
     pub verbose: Option<Verbose>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
 pub enum ReportMode {
     None,
     Files,
@@ -26,7 +29,7 @@ pub enum ReportMode {
 }
 
 /// The runs whose scratch files are kept.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
 pub struct Retain {
     pub passed: bool,
     pub failed: bool,
@@ -36,7 +39,7 @@ pub struct Retain {
 }
 
 /// How much is printed of a run, by its status.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 pub struct Verbose {
     pub passed: Detail,
     pub failed: Detail,
@@ -44,7 +47,8 @@ pub struct Verbose {
     pub time: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Detail {
     None,
     /// That it has started and ended, and its status.

@@ -65,9 +65,12 @@ impl Variables {
         let is_test =
             |word: &str| directory.join(word).canonicalize().is_ok_and(|path| find_root(&path).is_some());
         let is_make = |word: &String| ["make", "gmake"].contains(&word.as_str()) && !is_test(word);
-        let starts_with_make = words.len() > 1 && words.first().is_some_and(is_make);
+        // As in a shell, assignments may stand before the program.
+        let program = words.iter().position(|word| assignment(word).is_none());
+        let make = program.filter(|&at| at + 1 < words.len() && is_make(&words[at]));
+        let starts_with_make = make.map(|at| words.remove(at)).is_some();
         let (mut of_targets, mut of_variable) = (Vec::new(), Vec::new());
-        for word in std::mem::take(words).into_iter().skip(starts_with_make.into()) {
+        for word in std::mem::take(words) {
             match (assignment(&word), Target::parse(&word)) {
                 (None, None) if starts_with_make => return Err(MakeError::OtherTarget(word)),
                 (None, None) => words.push(word),
