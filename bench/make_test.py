@@ -54,7 +54,7 @@ WORDS = [
     (["JTREG=REPEAT_COUNT=3"], False),
     (["JTREG=MAX_OUTPUT=500000"], False),
     (["JTREG=AOT_JDK=onestep"], False),
-    (["JTREG=MANUAL=true"], True),
+    (["JTREG=MANUAL=true", "TEST=javax/swing/JFileChooser"], True),
     (["JTREG=OPTIONS=-e:A=b -Dx=y -noshell"], True),
     (["JTREG=JAVA_OPTIONS=-Xcomp%20-XX:TieredStopAtLevel=1"], True),
     (["JTREG=JAVA_OPTIONS=-XX:+UseZGC;VM_OPTIONS=-Da=b -da"], True),

@@ -44,6 +44,10 @@ pub struct CampaignFile {
     pub baseline: Option<String>,
     pub jfr: Option<String>,
     pub no_replay: bool,
+    pub fail_fast: bool,
+    pub cores: bool,
+    /// For each cell.
+    pub keep_passing: u32,
     pub slots: Option<u32>,
     pub priority: Option<i32>,
     pub workers: Strings,

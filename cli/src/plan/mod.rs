@@ -161,6 +161,7 @@ fn plan_for(purpose: Purpose, arguments: &RunArguments, common: &Common, arm: &A
         common,
     };
     let mut plan = matrix.expand()?;
+    (plan.keep.cores, plan.keep.passing_runs) = (file.cores, file.keep_passing);
     for (setup, name) in plan.setups.iter_mut().zip(arm.name.into_iter().cycle()) {
         setup.axes.insert(ARM.to_owned(), name.to_owned());
     }
@@ -239,7 +240,7 @@ fn settings(arguments: &RunArguments, file: &CampaignFile, is_remote: bool) -> R
         aim: arguments.aim.clone().or(file.aim.clone()),
         tolerates_known: arguments.fail_on.or(file.fail_on) == Some(FailOn::New),
         baseline: arguments.baseline.clone().or(file.baseline.clone()),
-        fail_fast: false,
+        fail_fast: file.fail_fast,
         rechecks: None,
         stale_entries: Vec::new(),
         no_replay: arguments.no_replay || file.no_replay,

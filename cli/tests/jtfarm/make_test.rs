@@ -96,8 +96,12 @@ fn variables_choose_the_build_and_the_options() {
     assert_eq!(builds(plan("run", &[("CONF", "fast"), ("TEST", "gc")])), "fastdebug agentvm");
     assert_eq!(builds(plan("run gc CONF=fast --preset none", &[])), "fastdebug othervm");
     let elsewhere = tempfile::tempdir().unwrap();
-    let line = format!("--json run --dry-run tier1 SPEC={}", lab.path("build/linux-release/spec.gmk").display());
-    assert_eq!(runnable(&Finished::from(lab.command(&line).current_dir(&elsewhere).output().unwrap()).json()), "E G");
+    let line =
+        format!("--json run --dry-run tier1 SPEC={}", lab.path("build/linux-release/spec.gmk").display());
+    assert_eq!(
+        runnable(&Finished::from(lab.command(&line).current_dir(&elsewhere).output().unwrap()).json()),
+        "E G"
+    );
     // jtreg's own words mean what they do outside a source tree.
     assert!(builds(plan("run jtreg test/hotspot/jtreg/gc", &[("CONF", "fast")])).ends_with("othervm"));
     assert!(builds(plan("run test/hotspot/jtreg/gc", &[("JTREG", "/opt/jtreg")])).ends_with("othervm"));
@@ -155,6 +159,9 @@ fn a_retry_keeps_its_failure_and_status_picks_by_the_last_result() {
     assert_eq!(lab.jtfarm("run --retries 1 -othervm suite/Flaky.java").code, 0);
     assert_eq!(lab.json("report")["cells"][0]["failed"], 1);
     assert_eq!(runnable(&picked("fail")), "Broken");
+
+    lab.jtfarm("report --work-dir work");
+    assert_eq!(runnable(&picked("notRun -w:work")), "Broken New Sound");
 }
 
 #[test]
