@@ -90,6 +90,8 @@ pub struct Invocation<'a> {
     pub concurrency: u32,
     /// The classes of the [observer](crate::observer), for live output.
     pub observer: Option<&'a Path>,
+    /// The classes of the [timeout handler](crate::timeout_handler), for virtual threads.
+    pub timeout_handler: Option<&'a Path>,
     pub tests: Vec<&'a str>,
 }
 
@@ -115,6 +117,7 @@ impl Invocation<'_> {
         words.push(format!("-retain:fail,error,*.jfr,*_new{passing}"));
         words.extend(["-verbose", "-noreport"].map(String::from));
         words.extend(self.observer.into_iter().flat_map(crate::observer::arguments));
+        words.extend(self.timeout_handler.into_iter().flat_map(crate::timeout_handler::arguments));
         words.extend([format!("-w:{}", self.work), format!("-conc:{}", self.concurrency)]);
         if !self.job.options.has(OptionName::Lock) {
             words.push(format!("-lock:{}", self.lock));

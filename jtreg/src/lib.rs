@@ -26,6 +26,7 @@ pub mod secrets;
 pub mod selection;
 pub mod status;
 pub mod suite;
+pub mod timeout_handler;
 
 use std::io::Read;
 use std::path::{Path, PathBuf};

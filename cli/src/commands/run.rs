@@ -21,11 +21,11 @@ use crate::{Exit, view};
 pub async fn run(planned: Planned, arguments: OutputArguments, common: &Common) -> Result<Exit> {
     let Planned { mut submission, extra_files, dry_run, detach, output, .. } = planned;
     keeping::apply(&arguments, &mut submission, common.remote().is_none())?;
-    let wanted = Wanted::of(output);
+    let wanted = Wanted::of(output.clone());
     wanted.add_to(&mut submission.plan.keep);
     jtfarm_report::cost::cost(&submission).inspect(|cost| view::note(cost));
     if dry_run {
-        view::cells::print(&submission, common.json)?;
+        view::cells::print(&submission, &output, common.json)?;
         return Ok(Exit::Success);
     }
     wanted.check()?;

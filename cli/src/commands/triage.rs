@@ -12,7 +12,7 @@ use jtfarm_jtreg::read_text;
 use jtfarm_jtreg::status::StatusKind;
 use jtfarm_model::text::{counted, printable};
 use jtfarm_model::{Outcome, Signature};
-use jtfarm_triage::{FailedRun, diagnose, diagnose_result, is_crash_log, reports_crash};
+use jtfarm_triage::{FailedRun, diagnose, diagnose_result, is_crash_log, is_thread_dump, reports_crash};
 use jtfarm_worker::read_crash_log;
 use serde::Serialize;
 use walkdir::WalkDir;
@@ -73,7 +73,11 @@ pub fn execute(paths: &[PathBuf], json: bool) -> Result<Exit> {
         let own = files.logs_of(file, &text);
         let mut has_crashed = false;
         if matches!(jtr.status.verdict, StatusKind::Failed | StatusKind::Error) && !jtr.status.is_ignored() {
-            let texts: Vec<String> = own.iter().map(|log| read_crash_log(log)).try_collect()?;
+            let retained = file.with_extension("").read_dir().into_iter().flatten().flatten();
+            let dumps =
+                retained.map(|entry| entry.path()).filter(|path| is_thread_dump(&path.to_string_lossy()));
+            let paths = own.iter().copied().cloned().chain(dumps.sorted());
+            let texts: Vec<String> = paths.map(|path| read_crash_log(&path)).try_collect()?;
             let (outcome, signature) = diagnose_result(&jtr, &texts);
             add(signature, jtr.property("test"), file);
             has_crashed = outcome == Outcome::Crashed;

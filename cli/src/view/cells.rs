@@ -2,16 +2,17 @@
 
 use anyhow::Result;
 use itertools::Itertools;
+use jtfarm_jtreg::command_line::Output;
 use jtfarm_jtreg::invocation::{RunOptions, experiment_arguments};
 use jtfarm_model::text::counted;
-use jtfarm_model::{CellId, CellLabel, Job, NotRun, Submission};
+use jtfarm_model::{CellId, CellLabel, Job, NotRun, StopRule, Submission};
 use serde::Serialize;
 
 use jtfarm_report::naming::{Naming, reason};
 use jtfarm_report::table::Table;
 
 /// The cells that a submission would run.
-pub fn print(Submission { settings, plan }: &Submission, json: bool) -> Result<()> {
+pub fn print(Submission { settings, plan }: &Submission, output: &Output, json: bool) -> Result<()> {
     #[derive(Serialize)]
     struct Planned<'a> {
         cell: CellId,
@@ -34,13 +35,20 @@ pub fn print(Submission { settings, plan }: &Submission, json: bool) -> Result<(
         struct DryRun<'a> {
             cells: Vec<Planned<'a>>,
             jtreg_arguments: Vec<Vec<String>>,
+            /// For the JVM that runs jtreg, likewise by setup.
+            launcher_options: Vec<&'a Vec<String>>,
+            slots: Option<u32>,
+            stop: StopRule,
+            output: &'a Output,
         }
         let jtreg_arguments = plan
             .setups
             .iter()
             .map(|setup| experiment_arguments(&Job::of(plan, setup), &RunOptions::default()))
             .collect();
-        return super::print_json(&DryRun { cells, jtreg_arguments });
+        let launcher_options = plan.setups.iter().map(|setup| &setup.options.launcher_options).collect();
+        let (slots, stop) = (settings.slots, settings.stop);
+        return super::print_json(&DryRun { cells, jtreg_arguments, launcher_options, slots, stop, output });
     }
     let mut table = Table::new(["test", "jdk", "platform", "flags", "not run"]);
     let mut naming = Naming::of(cells.iter().map(|cell| &cell.label));

@@ -15,6 +15,7 @@ mod gates;
 mod history;
 mod lab;
 mod limits;
+mod make_test;
 mod matrix;
 mod operations;
 mod ownership;

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fs;
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -114,6 +114,21 @@ impl Executor for Batch {
 }
 
 impl Batch {
+    /// Without it the tests still run, and only a timeout lacks its stack.
+    async fn timeout_handler(&self) -> Option<PathBuf> {
+        if !jtfarm_jtreg::timeout_handler::is_needed(&self.0.ready.job.options) {
+            return None;
+        }
+        let (ready, parent) = (self.0.ready.clone(), self.0.context.workspace.root.clone());
+        let compile = move || {
+            crate::jtreg_plugins::compile_timeout_handler(&ready.java, &ready.job.build.jtreg, &parent)
+        };
+        blocking(compile)
+            .await
+            .inspect_err(|error| tracing::warn!(%error, "virtual threads cannot be dumped"))
+            .ok()
+    }
+
     fn test(&self, index: usize) -> &Test {
         &self.0.assignment.runs[index].cell.test
     }
@@ -245,6 +260,7 @@ impl Batch {
         tracking: &mut Tracking<'_>,
     ) -> io::Result<Ended> {
         let observer = self.0.live.observer(self.0.context.workspace.root.clone()).await;
+        let timeout_handler = self.timeout_handler().await;
         let counted = tracking.unstarted.iter().map(|&index| self.test(index));
         let tests = self.0.ready.job.predecessors.iter().chain(counted);
         let invocation = Invocation {
@@ -255,6 +271,7 @@ impl Batch {
             lock: &exclusive_lock_file(),
             concurrency: self.0.assignment.slots,
             observer: observer.as_deref(),
+            timeout_handler: timeout_handler.as_deref(),
             tests: tests.map(|test| test.name.as_str()).collect(),
         };
         let command = Command {

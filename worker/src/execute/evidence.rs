@@ -7,7 +7,7 @@ use std::path::Path;
 
 use jtfarm_jtreg::secrets::Secrets;
 use jtfarm_model::{Artifact, Digest, Keep, MAX_LARGE_BYTES, SCRATCH_PREFIX, matches_file_pattern};
-use jtfarm_triage::{CRASH_LOG_BYTES, is_crash_log};
+use jtfarm_triage::{bytes_to_diagnose, is_crash_log, is_thread_dump};
 use tempfile::TempDir;
 use walkdir::DirEntry;
 
@@ -39,7 +39,7 @@ struct Room {
 
 pub fn read_crash_log(path: &Path) -> io::Result<String> {
     let mut bytes = Vec::new();
-    File::open(path)?.take(CRASH_LOG_BYTES).read_to_end(&mut bytes)?;
+    File::open(path)?.take(bytes_to_diagnose(&path.to_string_lossy())).read_to_end(&mut bytes)?;
     Ok(String::from_utf8_lossy(&bytes).into_owned())
 }
 
@@ -60,7 +60,7 @@ impl<'a> Gathering<'a> {
         });
     }
 
-    /// Takes the files under `top`, and gives the text of the crash logs among them.
+    /// Takes the files under `top`, and gives the text of the crash logs and thread dumps among them.
     pub fn add_tree(&mut self, top: &Path) -> Vec<String> {
         let mut files = ranked_files(top);
         if name_cores(&files) {
@@ -176,7 +176,10 @@ fn name_cores(files: &[(u64, DirEntry)]) -> bool {
 }
 
 fn is_log(entry: &DirEntry) -> bool {
-    is_crash_log(&entry.file_name().to_string_lossy())
+    {
+        let name = entry.file_name().to_string_lossy();
+        is_crash_log(&name) || is_thread_dump(&name)
+    }
 }
 
 /// Each with its size. If not all fit, it is the large and the unremarkable that are left out, so they come last.

@@ -166,20 +166,16 @@ pub(super) async fn dump_threads(family: &Family, first: Pid, agents: &[Pid], js
     let mut dumps = String::new();
     for pid in jvms.into_iter().take(MOST_JVMS_TO_DUMP) {
         dumps += &format!("Running jstack on process {}\n", pid.as_raw_pid());
-        let words = vec![jstack.to_owned(), pid.as_raw_pid().to_string()];
-        let command = Command {
-            words,
-            environment: Default::default(),
-            directory: "/".to_owned(),
-            cpus: Vec::new(),
-            output_limit: DUMP_LIMIT,
-            announce: None,
-        };
-        let mut code = None;
-        if let Ok(mut process) = start(family, &command, Settings::default()) {
-            code = tokio::time::timeout(JSTACK_LIMIT, process.finish(family)).await.ok();
-            let ended = process.ended(0, None);
-            dumps.extend([ended.stdout, ended.stderr]);
+        let number = pid.as_raw_pid().to_string();
+        let (code, printed) = run_tool(family, &[jstack, &number]).await;
+        dumps += &printed;
+        // A JVM has such a thread once it has run virtual ones, which jstack leaves out. The JVM writes the file
+        // in its own directory, under the name that OpenJDK's failure handler would give it.
+        if pid == first && printed.contains("\"VirtualThread-") {
+            let jcmd = std::path::Path::new(jstack).with_file_name("jcmd").display().to_string();
+            let file = format!("{}{number}.0", jtfarm_triage::JSON_DUMP_PREFIX);
+            dumps +=
+                &run_tool(family, &[&jcmd, &number, "Thread.dump_to_file", "-format=json", &file]).await.1;
         }
         // A JVM that cannot be attached to may still print its threads on standard output.
         if code != Some(0) && rustix::process::kill_process(pid, Signal::QUIT).is_ok() {
@@ -187,6 +183,22 @@ pub(super) async fn dump_threads(family: &Family, first: Pid, agents: &[Pid], js
         }
     }
     dumps
+}
+
+/// Its exit code if it ends in time, and all that it has printed.
+async fn run_tool(family: &Family, words: &[&str]) -> (Option<i32>, String) {
+    let command = Command {
+        words: words.iter().map(|&word| word.to_owned()).collect(),
+        environment: Default::default(),
+        directory: "/".to_owned(),
+        cpus: Vec::new(),
+        output_limit: DUMP_LIMIT,
+        announce: None,
+    };
+    let Ok(mut process) = start(family, &command, Settings::default()) else { return (None, String::new()) };
+    let code = tokio::time::timeout(JSTACK_LIMIT, process.finish(family)).await.ok();
+    let ended = process.ended(0, None);
+    (code, ended.stdout + &ended.stderr)
 }
 
 struct Process {

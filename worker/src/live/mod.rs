@@ -3,8 +3,6 @@
 //! Text comes in through [`LiveOutput::write`], from a keeper or from any executor. It leaves in whole lines,
 //! with the secrets hidden, and always ahead of its run's report.
 
-mod observer;
-
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard};
@@ -15,10 +13,10 @@ use jtfarm_jtreg::secrets::HiddenLines;
 use jtfarm_model::{OptionName, RunOutput};
 use jtfarm_worker_core::{Assignment, TaskProgress};
 
-pub use self::observer::compile_observer;
 use crate::context::blocking;
 use crate::execute::index_of_test;
 use crate::jobs::ReadyJob;
+use crate::jtreg_plugins::compile_observer;
 use crate::link::OutputSender;
 
 /// Lines wait this long at most, so that many share one message.

@@ -152,6 +152,7 @@ impl Session {
         }
         job.keep.passing_files = vec!["*".to_owned()];
         let invocation = Invocation {
+            timeout_handler: None,
             job: &job,
             run_options: &RunOptions::default(),
             java: &java,
