@@ -3,6 +3,7 @@
 use std::io;
 use std::time::{Duration, Instant};
 
+use jtfarm_jtreg::derivation::names_file_of_flags;
 use jtfarm_jtreg::rejection::{Objection, PRINT_FLAGS, ignored, refusal};
 use jtfarm_jtreg::secrets::Secrets;
 use jtfarm_model::text::shorten;
@@ -10,6 +11,7 @@ use jtfarm_model::{Job, NotRun, NotRunKind, WorkerFault};
 use jtfarm_triage::is_crash_log;
 use jtfarm_worker_core::Unusable;
 
+use crate::cache::{cannot_cache, key, touch};
 use crate::context::Context;
 use crate::execute::supervision::Supervision;
 use crate::keeper::{Command, Ended, Reply, Request};
@@ -36,16 +38,9 @@ fn ask(context: &Context, job: &Job, flags: &[String], directory: Option<&str>) 
     for _ in 0..TRIES {
         let sandbox = context.workspace.sandbox()?;
         let java = [format!("{}/bin/java", job.build.jdk)];
-        let command = Command {
-            words: [&java, flags, &[PRINT_FLAGS.to_owned(), "-version".to_owned()]].concat(),
-            environment: job.options.environment.clone(),
-            directory: directory.unwrap_or(&sandbox.directory).to_owned(),
-            cpus: Vec::new(),
-            output_limit: OUTPUT_LIMIT,
-            announce: None,
-        };
-        let directory = command.directory.clone();
-        let ended = tokio::runtime::Handle::current().block_on(run(context, &sandbox, command))?;
+        let words = [&java, flags, &[PRINT_FLAGS.to_owned(), "-version".to_owned()]].concat();
+        let directory = directory.unwrap_or(&sandbox.directory);
+        let ended = run(context, &sandbox, command(job, words, directory))?;
         let mut left = std::fs::read_dir(directory)?.flatten();
         let has_crashed = left.any(|file| is_crash_log(&file.file_name().to_string_lossy()));
         match ended {
@@ -60,8 +55,24 @@ fn ask(context: &Context, job: &Job, flags: &[String], directory: Option<&str>) 
     Ok(Answer::Refuses(refused))
 }
 
-/// `None` if it takes too long, or if something interferes.
-async fn run(context: &Context, sandbox: &Sandbox, command: Command) -> io::Result<Option<Ended>> {
+/// A question to one of the job's JVMs.
+pub fn command(job: &Job, words: Vec<String>, directory: &str) -> Command {
+    Command {
+        words,
+        environment: job.options.environment.clone(),
+        directory: directory.to_owned(),
+        cpus: Vec::new(),
+        output_limit: OUTPUT_LIMIT,
+        announce: None,
+    }
+}
+
+/// This blocks. `None` if it takes too long, or if something interferes.
+pub fn run(context: &Context, sandbox: &Sandbox, command: Command) -> io::Result<Option<Ended>> {
+    tokio::runtime::Handle::current().block_on(supervise(context, sandbox, command))
+}
+
+async fn supervise(context: &Context, sandbox: &Sandbox, command: Command) -> io::Result<Option<Ended>> {
     let mut supervision = Supervision::begin(context, sandbox)?;
     let started = Instant::now();
     supervision.send(&Request::Run(command)).await?;
@@ -86,9 +97,25 @@ fn invalid(Objection { reason, flags }: Objection) -> NotRun {
     }
 }
 
-/// Refuses a job whose JVM would reject or ignore any of its flags.
-pub fn check_job(context: &Context, job: &Job) -> Result<(), Unusable> {
+/// Refuses a job whose JVM would reject or ignore any of its flags. The JVM is not asked again about flags that
+/// it has taken. `jdk_identity` changes whenever any of the JDK's files does.
+pub fn check_job(context: &Context, job: &Job, jdk_identity: &str) -> Result<(), Unusable> {
     let flags: Vec<String> = job.options.flags().cloned().collect();
+    if flags.is_empty() {
+        return Ok(());
+    }
+    let jvm = (&job.build.jdk, jdk_identity, &context.probes.machine_kind);
+    let name = key(&(env!("CARGO_PKG_VERSION"), jvm, &flags, &job.options.environment));
+    let taken = context.cache.directory("flags").map_err(cannot_cache)?.join(name);
+    if taken.exists() && !flags.iter().any(|flag| names_file_of_flags(flag)) {
+        touch(&taken);
+        return Ok(());
+    }
+    check_flags(context, job, flags)?;
+    Ok(std::fs::write(taken, "").map_err(cannot_cache)?)
+}
+
+fn check_flags(context: &Context, job: &Job, flags: Vec<String>) -> Result<(), Unusable> {
     let fault = |why: &str| WorkerFault::new(format!("the JDK {} does not start: {why}", job.build.jdk));
     let ask = |flags| ask(context, job, flags, None).map_err(|error| fault(&error.to_string()));
     match ask(&flags)? {
