@@ -5,6 +5,7 @@
 pub mod agent;
 pub mod capture;
 pub mod command_line;
+pub mod derivation;
 pub mod description;
 pub mod environment;
 pub mod filter;
@@ -21,6 +22,7 @@ pub mod problem_list;
 pub mod recipe;
 pub mod rejection;
 pub mod reproduction;
+pub mod requires;
 pub mod rerun;
 pub mod secrets;
 pub mod selection;

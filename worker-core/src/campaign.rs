@@ -6,8 +6,9 @@ use std::time::Duration;
 
 use jtfarm_model::{CampaignId, CellId, Lease, LeaseId, LeasedCell, Run, Terms};
 
-use crate::cell::{Cached, Cell, ClassesKey, Modes};
+use crate::cell::{Cached, Cell, CellMode, ClassesKey, Modes};
 use crate::collision::Copies;
+use crate::controls::Controls;
 use crate::{JobId, Now};
 
 /// How far back fair shares look.
@@ -41,6 +42,8 @@ pub struct Campaign {
     /// The sum over its cells.
     pub unacknowledged_failures: u32,
     pub compiled: HashSet<ClassesKey>,
+    /// Of all its cells together, for those whose recipes were derived and that are too short to earn a control.
+    pub controls: Controls,
     /// By test, for those that have failed or that must run one copy at a time.
     pub copies: BTreeMap<String, Copies>,
     /// Some waiting runs may be of cells or jobs that are refused, or that have yet to be looked up.
@@ -85,8 +88,21 @@ impl Campaign {
 
     pub fn looked_up(&mut self, id: CellId, cached: Cached) {
         self.compiled.extend(cached.is_compiled.then_some(cached.classes));
+        self.needs_review |= cached.refused.is_some();
         let cell = self.cell_mut(id);
+        cell.refused = cell.refused.take().or(cached.refused);
         (cell.modes, cell.classes, cell.is_being_looked_up) = (cached.modes, cached.classes, false);
+    }
+
+    /// The test has been captured, so its cells with other flags may now have recipes by derivation.
+    pub fn look_up_again(&mut self, test: &str) {
+        for ticket in self.waiting.iter().filter(|ticket| ticket.test() == test) {
+            let modes = &mut self.cells.entry(ticket.run.cell).or_default().modes;
+            if modes.with_run_options == CellMode::Capturing {
+                *modes = Modes::default();
+                self.needs_review = true;
+            }
+        }
     }
 
     /// A job that has been prepared anew may have another cache.

@@ -55,6 +55,8 @@ pub struct Cached {
     pub modes: Modes,
     pub classes: ClassesKey,
     pub is_compiled: bool,
+    /// jtreg would not select its test.
+    pub refused: Option<NotRun>,
 }
 
 /// Why a run is executed in the way that it is.

@@ -137,7 +137,13 @@ impl<'a> Obstacles<'a> {
             return None;
         }
         let (seed, shape) = seed_and_shape(ticket, job);
-        let purpose = cell.purpose(&ticket.cell, shape)?;
+        let mut purpose = cell.purpose(&ticket.cell, shape)?;
+        let is_campaigns_control = purpose == Purpose::Replay
+            && cell.controls.have_no_jtreg_run()
+            && campaign.controls.have_time_for_one();
+        if is_campaigns_control {
+            purpose = Purpose::Control;
+        }
         if purpose == Purpose::Capture && self.compiling.contains(&cell.classes) {
             return None;
         }
@@ -145,6 +151,7 @@ impl<'a> Obstacles<'a> {
         let needs_whole_worker = ticket.cell.alone || cell.needs_whole_worker || conditions.idle;
         let is_only_copy = self.single.contains(ticket.test());
         let needs_own_process = needs_whole_worker
+            || is_campaigns_control
             || is_only_copy
             || cell.needs_own_process
             || test.cleans_shared_classes

@@ -52,12 +52,21 @@ impl Controls {
         if replays == 0 || self.is_under_way {
             return false;
         }
-        let mean_replay = self.replay_time.div_f64(replays as f64);
-        let cost = self.time.checked_div(self.finished).unwrap_or(mean_replay + JTREG_OVERHEAD);
         // Replays that all fail get a control each. A rare failure gets none, as none could confirm it.
         let is_suspicious = self.tally[Way::Jtreg].failures() == 0
             && u64::from(self.finished) < alone.failures().pow(2) / alone.runs().max(1);
-        is_suspicious || self.time + cost <= self.replay_time.mul_f64(CONTROL_SHARE)
+        is_suspicious || self.have_time_for_one()
+    }
+
+    /// Whether one more would keep them within their share of the time.
+    pub fn have_time_for_one(&self) -> bool {
+        let mean_replay = self.replay_time.div_f64(self.tally.replayed().runs().max(1) as f64);
+        let cost = self.time.checked_div(self.finished).unwrap_or(mean_replay + JTREG_OVERHEAD);
+        !self.is_under_way && self.time + cost <= self.replay_time.mul_f64(CONTROL_SHARE)
+    }
+
+    pub fn have_no_jtreg_run(&self) -> bool {
+        self.tally[Way::Jtreg].runs() == 0
     }
 }
 

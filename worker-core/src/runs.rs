@@ -151,10 +151,11 @@ impl Runs {
         let campaign = campaign_of(&mut self.campaigns, job.campaign);
         (campaign.last_served, campaign.last_active) = (Some(self.now), self.now);
         let assign = |Placed { ticket, purpose, trial, .. }: &Placed| {
-            let cell = campaign.cell_mut(ticket.run.cell);
+            let cell = campaign.cells.entry(ticket.run.cell).or_default();
             cell.needs_whole_worker = false;
             if *purpose == Purpose::Control {
                 cell.controls.start();
+                campaign.controls.start();
             }
             AssignedRun {
                 run: ticket.run,
@@ -230,6 +231,9 @@ impl Runs {
         let (has_jfr, (_, shape)) = (job.options.recording.is_some(), seed_and_shape(&run.ticket, job));
         let campaign = campaign_of(&mut self.campaigns, task.job.campaign);
         campaign.last_active = self.now;
+        if run.purpose == Purpose::Capture && cache_change.is_some() {
+            campaign.look_up_again(run.ticket.test());
+        }
         let cell = campaign.cells.entry(run.ticket.run.cell).or_default();
         match cache_change {
             Some(CacheChange::ClassesLost) => drop(campaign.compiled.remove(&cell.classes)),
@@ -244,7 +248,9 @@ impl Runs {
             cell.isolate(isolation);
         }
         if run.purpose == Purpose::Control {
-            cell.controls.finish((self.now - task.began) / task.runs.len() as u32);
+            let time = (self.now - task.began) / task.runs.len() as u32;
+            cell.controls.finish(time);
+            campaign.controls.finish(time);
         }
         campaign.needs_review |= !matches!(attempt, Attempt::Ran(_));
         match attempt {
@@ -289,8 +295,9 @@ impl Runs {
         let Ran { mut execution, files, .. } = *ran;
         let (_, shape) =
             seed_and_shape(&ticket, self.jobs.job(ticket.job()).expect("a job with runs is kept"));
-        let cell = campaign_of(&mut self.campaigns, ticket.campaign).cell_mut(ticket.run.cell);
-        cell.note(&mut execution, &ticket.cell, shape);
+        let campaign = campaign_of(&mut self.campaigns, ticket.campaign);
+        campaign.controls.count(&execution);
+        campaign.cell_mut(ticket.run.cell).note(&mut execution, &ticket.cell, shape);
         let (campaign, test) = (ticket.campaign, ticket.test());
         tracing::debug!(%campaign, run = %ticket.run.id(campaign), test, outcome = %execution.outcome, way = %execution.way, "ran");
         self.end(&ticket, Ending::Ran(execution), files);
@@ -343,9 +350,10 @@ impl Runs {
 
     fn put_back(&mut self, Placed { ticket, purpose, is_extra, .. }: Placed) {
         let campaign = campaign_of(&mut self.campaigns, ticket.campaign);
-        let cell = campaign.cell_mut(ticket.run.cell);
+        let cell = campaign.cells.entry(ticket.run.cell).or_default();
         if purpose == Purpose::Control {
             cell.controls.withdraw();
+            campaign.controls.withdraw();
         }
         if !is_extra && self.reporter.ledger.is_open(ticket.lease, ticket.run) {
             // A run with a failure in hand has started, and a stop rule must not take it back.

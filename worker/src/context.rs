@@ -13,6 +13,7 @@ use crate::conditions::InForce;
 use crate::execute::IdleAgents;
 use crate::keeper::Keepers;
 use crate::limits::Limits;
+use crate::requires::Probes;
 use crate::workspace::Workspace;
 
 pub struct Context {
@@ -21,6 +22,7 @@ pub struct Context {
     pub idle_agents: IdleAgents,
     pub limits: Limits,
     pub cache: Cache,
+    pub probes: Probes,
     pub checkouts: Arc<Checkouts>,
     pub conditions: InForce,
     /// Where evidence is gathered, on the spool's file system.

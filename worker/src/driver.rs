@@ -24,6 +24,7 @@ use crate::execute::{self, Task};
 use crate::fetch::fetch_job;
 use crate::jobs::ReadyJob;
 use crate::link::{self, Link};
+use crate::requires;
 use crate::spool::Spool;
 
 const DISK_CHECK_INTERVAL: Duration = Duration::from_millis(250);
@@ -210,8 +211,9 @@ impl Driver {
             }
             Action::LookUp(id, cells) => {
                 let ready = self.jobs[&id].clone();
-                let look_up =
-                    move || cells.iter().map(|cell| (cell.id, ready.cache.look_up(&cell.test))).collect();
+                let look_up = move || {
+                    cells.iter().map(|cell| (cell.id, requires::look_up(&context, &ready, cell))).collect()
+                };
                 let look_up = async move { Event::LookedUp(id, blocking(look_up).await).into() };
                 self.answer(look_up, move |panic| Input::Prepared(id, Err(fault(panic))));
             }

@@ -10,10 +10,11 @@ use jtfarm_jtreg::secrets::Secrets;
 use jtfarm_model::{CampaignId, Digest, Job, NotRun, NotRunKind, OptionName, WorkerFault};
 use jtfarm_worker_core::Unusable;
 
-use crate::cache::{JobCache, cannot_cache, key};
+use crate::cache::{JobCache, cannot_cache};
 use crate::context::Context;
 use crate::execute::recordings::{PRIVATE_EVENTS_OFF, launcher_options};
 use crate::fetch::with_local_paths;
+use crate::requires::Selection;
 
 /// A job whose paths are this machine's.
 pub struct ReadyJob {
@@ -21,6 +22,7 @@ pub struct ReadyJob {
     /// The `java` that runs jtreg.
     pub java: PathBuf,
     pub cache: JobCache,
+    pub selection: Selection,
     pub bundles: HashSet<Digest>,
     pub secrets: Secrets,
     /// Of a JDK that is used where it is, and so can change.
@@ -54,24 +56,18 @@ impl ReadyJob {
         let jdks: Vec<&str> =
             job.options.values(OptionName::CompileJdk).chain([job.build.jdk.as_str()]).collect();
         let java = harness_java(variable("JTREG_JAVA"), variable("JAVA_HOME"), &jdks);
+        let jdk_identity = jdk_stamp.clone().unwrap_or_default();
         let ready = |job: Job, without_jfr| {
+            let selection = Selection::open(context, &job, &jdk_identity).map_err(cannot_cache)?;
             let cache = JobCache::open(context, &job, campaign, &inputs).map_err(cannot_cache)?;
             let (java, bundles, jdk_stamp) = (java.clone(), bundles.clone(), jdk_stamp.clone());
             let secrets = Secrets::of(&job.options);
-            Ok::<_, Unusable>(Self { job, java, cache, bundles, secrets, jdk_stamp, without_jfr })
+            Ok::<_, Unusable>(Self { job, java, cache, selection, bundles, secrets, jdk_stamp, without_jfr })
         };
 
         let recording = job.options.recording.take();
         let plain = ready(job.clone(), None)?;
-        let accepted = context.cache.directory("flags").map_err(cannot_cache)?.join(key(&(
-            &job.build.jdk,
-            &inputs,
-            &job.options,
-        )));
-        if job.options.flags().next().is_some() && !accepted.exists() {
-            crate::flags::check_job(context, &job)?;
-            std::fs::write(accepted, "").map_err(cannot_cache)?;
-        }
+        crate::flags::check_job(context, &job, &jdk_identity)?;
         let Some(settings) = recording else { return Ok(plain) };
         // The submitter cannot know the version of a JDK that only the workers have.
         let feature = job.build.feature().or_else(|| feature_version(Path::new(&job.build.jdk)));

@@ -20,6 +20,7 @@ mod link;
 mod live;
 pub mod machine;
 mod plain_paths;
+mod requires;
 mod spool;
 mod upload;
 mod workspace;
@@ -82,6 +83,7 @@ pub async fn work(
         cache: Cache::new(workspace.root.join("compiled"), cache_bytes, connection.clone()),
         checkouts: Checkouts::open(&workspace.bundles(), cache_bytes, free_space_floor)?.into(),
         limits: limits::Limits::start(&workspace.directories())?,
+        probes: requires::Probes::new(&machine),
         keepers: Default::default(),
         idle_agents: Default::default(),
         conditions: Default::default(),

@@ -174,8 +174,12 @@ impl SimulatedMachine {
                 } else {
                     CellMode::JtregOnly(NotReplayable::TestsCompiler)
                 };
-                let cached =
-                    || Cached { modes: Modes::all(mode.clone()), classes: ClassesKey(0), is_compiled: true };
+                let cached = || Cached {
+                    modes: Modes::all(mode.clone()),
+                    classes: ClassesKey(0),
+                    is_compiled: true,
+                    refused: None,
+                };
                 self.tell(Event::LookedUp(job, cells.iter().map(|cell| (cell.id, cached())).collect()));
             }
             Action::Start(assignment) => {

@@ -348,7 +348,6 @@ impl Classes {
     }
 
     /// A directory like jtreg's `extraPropDefns`. This blocks.
-    #[allow(dead_code)]
     pub fn probe(&self) -> Option<PathBuf> {
         let mut probe = lock(&self.probe);
         if probe.is_none() {

@@ -6,6 +6,7 @@
 mod classes;
 mod directory;
 mod farm;
+mod recipes;
 mod snapshot;
 mod survey;
 
@@ -30,6 +31,7 @@ use serde::de::DeserializeOwned;
 use self::classes::{Availability, Classes, Left};
 pub use self::directory::Cache;
 use self::directory::lock;
+use self::recipes::Recipes;
 pub use self::snapshot::{Snapshot, copy_tree, fingerprint};
 use crate::context::Context;
 
@@ -79,34 +81,6 @@ pub fn cannot_cache(error: io::Error) -> WorkerFault {
     WorkerFault::new(format!("its cache cannot be written: {error}"))
 }
 
-pub struct Recipes {
-    directory: PathBuf,
-    job_key: String,
-}
-
-impl Recipes {
-    fn file(&self, test: &Test, shape: RecipeShape) -> PathBuf {
-        self.directory.join(key(&(&self.job_key, &test.name, &test.stamp, format!("{shape:?}"))))
-    }
-
-    fn get(&self, test: &Test, shape: RecipeShape) -> Option<Result<Recipe, NotReplayable>> {
-        touch(&self.file(test, shape));
-        read(&self.file(test, shape))
-    }
-
-    fn keep(
-        &self,
-        test: &Test,
-        shape: RecipeShape,
-        recipe: &Result<Recipe, NotReplayable>,
-    ) -> io::Result<()> {
-        if *recipe == Err(NotReplayable::Incomplete) || self.get(test, shape).is_some() {
-            return Ok(());
-        }
-        write(&self.file(test, shape), recipe)
-    }
-}
-
 impl JobCache {
     /// `stamps` change whenever any of the job's files does. This blocks.
     pub fn open(
@@ -117,11 +91,10 @@ impl JobCache {
     ) -> io::Result<Self> {
         let trimming = context.clone();
         tokio::task::spawn_blocking(move || trimming.cache.trim_if_due());
-        let job_key = key(&(&job.build.jdk, &job.build.jtreg, &job.suite_root, stamps, &job.options));
         Ok(Self {
             context: context.clone(),
             classes: Classes::open(context, job, campaign, stamps)?,
-            recipes: Recipes { directory: context.cache.directory("recipes")?, job_key },
+            recipes: Recipes::open(&context.cache, job)?,
             captured: Mutex::default(),
             texts: Mutex::default(),
         })
@@ -143,6 +116,7 @@ impl JobCache {
             },
             classes: ClassesKey(u64::from_le_bytes(*key.0.as_bytes().first_chunk().expect("a hash is long"))),
             is_compiled: matches!(classes, Availability::Cached | Availability::Written),
+            refused: None,
         }
     }
 

@@ -434,7 +434,10 @@ impl Batch {
             Company { tests: self.tests().len(), threads: self.0.assignment.slots },
             fs::metadata(&file)?.modified()?,
         );
+        // A recipe that was derived for it says nothing of whether jtreg would come as far as its actions.
+        let has_run = self.0.ready.selection.note(test, &jtr);
         let mode = captured
+            .map(|mode| if has_run { mode } else { CellMode::JtregOnly(NotReplayable::Incomplete) })
             .inspect_err(|error| tracing::warn!(%error, test = test.name, "cannot cache a test"))
             .ok();
         let agent_use = place.agent_users.lock().expect("no holder of the lock panics").add(&test.name, &jtr);

@@ -3,7 +3,7 @@
 mod action;
 mod agent;
 mod batch;
-mod console;
+pub mod console;
 mod cores;
 pub mod evidence;
 mod interference;
