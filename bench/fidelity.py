@@ -36,14 +36,21 @@ def main():
     parser.add_argument("--tests", type=int, default=560)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--timeout-factor", type=float, default=0.15)
+    parser.add_argument("--jdk", help="by default $JDK17")
+    parser.add_argument("--tree", help="its tests; by default $OPENJDK_TESTS")
+    parser.add_argument("--make-test", action="store_true", help="use that preset, and draw from the langtools suite too")
     arguments = parser.parse_args()
     leave_the_network()
-    tree, data = setting("OPENJDK_TESTS"), tempfile.mkdtemp(prefix="fidelity-")
+    tree, data = arguments.tree or setting("OPENJDK_TESTS"), tempfile.mkdtemp(prefix="fidelity-")
     roots = {"jdk": f"{tree}/jdk", "hotspot": f"{tree}/hotspot/jtreg"}
+    common = ["--jdk", arguments.jdk or setting("JDK17")]
+    if arguments.make_test:
+        roots["langtools"] = f"{tree}/langtools"
+        common += ["--preset", "make-test"]
 
     def run(tests, *options, factor=arguments.timeout_factor):
         experiment = [f"-timeoutFactor:{factor}", f"-javaoption:-Djdk.test.lib.random.seed={arguments.seed}"]
-        cells = jtfarm(data, "run", "--jdk", setting("JDK17"), *options, "--", *experiment, *tests)["cells"]
+        cells = jtfarm(data, "run", *common, *options, "--", *experiment, *tests)["cells"]
         return {f"{roots[cell['suite']]}/{cell['test']}": cell for cell in cells}
 
     # Left out: tests that need a person, a display or a native image, known failures, and very long tests.

@@ -122,6 +122,11 @@ impl Section {
             .unwrap_or_else(|| self.stream("System.out"))
     }
 
+    /// The action as the test's description has it. `None` for one that jtreg has added, such as a build on demand.
+    pub fn written_action(&self) -> Option<&str> {
+        self.message("reason: User specified action: run ")
+    }
+
     /// The rest of the first line of the messages that starts with `prefix`.
     pub fn message(&self, prefix: &str) -> Option<&str> {
         self.stream("messages").lines().find_map(|line| line.strip_prefix(prefix))

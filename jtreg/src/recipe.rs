@@ -8,7 +8,7 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use crate::agent::command::merge_list_options;
-use crate::agent::protocol::MainRequest;
+use crate::agent::protocol::{AgentRequest, MainClass};
 use crate::invocation::RunOptions;
 
 pub const DEFAULT_TIMEOUT_SECONDS: u32 = 120;
@@ -37,28 +37,60 @@ pub struct Recipe {
 }
 
 impl Recipe {
+    /// Whether it has the test's compilations too. Each replay then needs class directories of its own.
+    pub fn compiles(&self) -> bool {
+        self.steps.iter().any(|step| step.kind != StepKind::Java)
+    }
+
     pub fn uses_agents(&self) -> bool {
         self.steps.iter().any(|step| step.request.is_some())
     }
 }
 
-/// One Java action. Within a [`Recipe`] its text has slots; [`Step::fill`] gives one without.
+/// One action. Within a [`Recipe`] its text has slots; [`Step::fill`] gives one without.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Step {
     pub action: String,
+    pub kind: StepKind,
     /// The action as the test describes it.
     pub reason: String,
     /// The command of the action's own JVM, or of its agent.
     pub words: Vec<String>,
     pub environment: BTreeMap<String, String>,
     /// What the agent is asked, if the action runs in one.
-    pub request: Option<MainRequest>,
+    pub request: Option<AgentRequest>,
     /// The files that jtreg writes before it starts the JVM, by path.
     pub files: BTreeMap<String, String>,
     /// The action's limit before the timeout factor, and after it.
     pub seconds: u32,
     pub timeout: Option<Duration>,
     pub expect_failure: bool,
+}
+
+/// Directories and files are relative to the directory of all classes.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum StepKind {
+    /// A `main`, `driver`, `testng` or `junit` action.
+    Java,
+    Compile {
+        /// jtreg makes it before it starts javac.
+        output_directory: String,
+        reference: Option<Reference>,
+    },
+    /// It has no command.
+    Clean {
+        files: Vec<String>,
+        /// The files in these are removed, but not those further down.
+        directories: Vec<String>,
+    },
+}
+
+/// The file that javac's output must match.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Reference {
+    /// As `/ref` gives it.
+    pub name: String,
+    pub path: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
@@ -72,6 +104,8 @@ pub enum NotReplayable {
     TestsCompiler,
     #[error("it compiles or cleans after it has run something")]
     CompilesLate,
+    #[error("it assembles classes that change as it runs")]
+    Assembles,
     #[error("it needs a person")]
     Manual,
     #[error("jtreg prints its command ambiguously")]
@@ -138,6 +172,7 @@ impl Step {
             self.request.as_ref().map(|it| it.map_text(|text| Ok::<_, Infallible>(fill(text)))).transpose();
         Self {
             action: self.action.clone(),
+            kind: self.kind.clone(),
             reason: self.reason.clone(),
             words: self
                 .words
@@ -170,25 +205,35 @@ impl Step {
     pub fn shell_command(&self, directory: &str) -> String {
         let words = match &self.request {
             None => self.words.clone(),
-            Some(request) => self.without_agent(request),
+            Some(request @ AgentRequest { main: Some(main), .. }) => self.java_without_agent(request, main),
+            Some(request) => self.javac_without_agent(request),
         };
         let variables = self.environment.iter().map(|(name, value)| format!("{name}={value}"));
         let words = variables.chain(words).map(|word| quote(&word)).join(" \\\n    ");
         format!("cd {} && env -i \\\n    {words}\n", quote(directory))
     }
 
-    fn without_agent(&self, request: &MainRequest) -> Vec<String> {
-        let mut options = vec![format!("--class-path={}", request.class_path)];
+    fn java_without_agent(&self, request: &AgentRequest, main: &MainClass) -> Vec<String> {
+        let mut options = vec![format!("--class-path={}", main.class_path)];
         options.extend(self.jvm_options().iter().cloned());
         options.extend(request.properties.iter().map(|(name, value)| format!("-D{name}={value}")));
-        options.extend(request.exports.iter().map(|it| format!("--add-exports={it}=ALL-UNNAMED")));
-        options.extend(request.opens.iter().map(|it| format!("--add-opens={it}=ALL-UNNAMED")));
-        options.extend(request.added_modules.iter().map(|module| format!("--add-modules={module}")));
-        if !request.module_path.is_empty() {
-            options.push(format!("--module-path={}", request.module_path));
+        options.extend(main.exports.iter().map(|it| format!("--add-exports={it}=ALL-UNNAMED")));
+        options.extend(main.opens.iter().map(|it| format!("--add-opens={it}=ALL-UNNAMED")));
+        options.extend(main.added_modules.iter().map(|module| format!("--add-modules={module}")));
+        if !main.module_path.is_empty() {
+            options.push(format!("--module-path={}", main.module_path));
         }
         let options = merge_list_options(&options).unwrap_or(options);
-        [&self.words[..1], &options, std::slice::from_ref(&request.class), &request.arguments].concat()
+        [&self.words[..1], &options, std::slice::from_ref(&main.name), &request.arguments].concat()
+    }
+
+    fn javac_without_agent(&self, request: &AgentRequest) -> Vec<String> {
+        let properties = request.properties.iter().map(|(name, value)| format!("-J-D{name}={value}"));
+        [format!("{}c", self.words[0])]
+            .into_iter()
+            .chain(properties)
+            .chain(request.arguments.clone())
+            .collect()
     }
 }
 

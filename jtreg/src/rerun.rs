@@ -34,6 +34,13 @@ impl Rerun {
         }
         (!rerun.words.is_empty()).then_some(rerun)
     }
+
+    /// A system property that `java` or `javac` is given.
+    pub fn property(&self, name: &str) -> Option<&str> {
+        let settings =
+            self.words.iter().filter_map(|word| word.strip_prefix("-J").unwrap_or(word).strip_prefix("-D"));
+        settings.into_iter().find_map(|setting| setting.strip_prefix(name)?.strip_prefix('='))
+    }
 }
 
 /// The options of the JVM; none unless the command is that of a Java action or an agent.

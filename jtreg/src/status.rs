@@ -109,6 +109,43 @@ impl Status {
         }
     }
 
+    /// What the exit code of a javac of its own stands for.
+    pub fn of_javac_exit(code: i32) -> Self {
+        match code {
+            0 => Self::new(StatusKind::Passed, "Compilation successful"),
+            1 => Self::new(StatusKind::Failed, "Compilation failed"),
+            2 => Self::new(StatusKind::Error, "command line error (exit code 2)"),
+            3 => Self::new(StatusKind::Error, "system error (exit code 3)"),
+            4 => Self::new(StatusKind::Error, "compiler crashed (exit code 4)"),
+            _ => Self::new(StatusKind::Error, &format!("unexpected exit code from javac: {code}")),
+        }
+    }
+
+    /// As [`Self::into_verdict`], for a `compile` action.
+    pub fn into_compile_verdict(self, expect_failure: bool) -> Self {
+        let failed = |words: &str| Self::new(StatusKind::Failed, &format!("{words}: {}", self.reason));
+        match (self.verdict, expect_failure) {
+            (StatusKind::Error, _) | (StatusKind::Passed, false) => self,
+            (StatusKind::Passed, true) => failed("Compilation passed unexpectedly"),
+            (_, true) => Self::new(StatusKind::Passed, "Compilation failed as expected"),
+            (_, false) => failed("Compilation failed"),
+        }
+    }
+
+    /// The failure of a `compile/ref=NAME` action whose `output` is not the `expected` text.
+    pub fn of_reference_mismatch(name: &str, output: &str, expected: &str) -> Option<Self> {
+        // Java also takes a carriage return by itself for the end of a line.
+        let lines = |text: &str| {
+            text.replace("\r\n", "\n").replace('\r', "\n").lines().map(str::to_owned).collect_vec()
+        };
+        let mut pairs = lines(output).into_iter().zip_longest(lines(expected));
+        let line = pairs.position(|pair| pair.both().is_none_or(|(ours, theirs)| ours != theirs))? + 1;
+        Some(Self::new(
+            StatusKind::Failed,
+            &format!("Output does not match reference file: {name}, line {line}"),
+        ))
+    }
+
     pub fn unexpected_exit(code: i32) -> Self {
         Self::new(StatusKind::Failed, &format!("{UNEXPECTED_EXIT} [exit code: {code}]"))
     }
@@ -229,6 +266,25 @@ mod tests {
         assert!(is_timeout("Error. \"main\" action timed out with a timeout of 2 seconds on agent 1"));
         assert!(!is_timeout("Failed. Execution failed: `main' threw exception: Read timed out again"));
         assert!(!is_timeout("Error. Test ignored: it timed out once"));
+    }
+
+    #[test]
+    fn a_reference_file_is_compared_by_lines() {
+        let line = |output, expected| {
+            let status = Status::of_reference_mismatch("T.out", output, expected)?;
+            Some(
+                status
+                    .reason
+                    .strip_prefix("Output does not match reference file: T.out, line ")
+                    .unwrap()
+                    .to_owned(),
+            )
+        };
+        assert_eq!(line("a\nb\n", "a\r\nb"), None);
+        assert_eq!(
+            [line("a\nb", "a\nc"), line("a\n", "a\n\n"), line("a\nb", "a")],
+            [(); 3].map(|()| Some("2".to_owned()))
+        );
     }
 
     #[test]

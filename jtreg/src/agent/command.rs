@@ -42,7 +42,8 @@ pub struct AgentCommand<'a> {
     pub native_path: Option<&'a str>,
     /// As `test.timeout.factor` has it.
     pub timeout_factor: &'a str,
-    pub is_for_driver: bool,
+    /// The kind of action that it is for.
+    pub action: &'a str,
     pub work: &'a str,
     /// The JDK has modules.
     pub is_patched: bool,
@@ -58,10 +59,18 @@ impl AgentCommand<'_> {
         }
         let mut flags = [&options.vm_options[..], &self.run_options, &options.java_options].concat();
         flags.extend(self.native_path.map(|path| format!("-Djava.library.path={path}")));
-        if self.is_for_driver {
-            flags = driver_options(&flags)?;
+        match self.action {
+            "driver" => flags = driver_options(&flags)?,
+            "compile" => flags.clone_from(&options.vm_options),
+            _ => {}
         }
-        let named = |name| options.values(OptionName::of(name)).last().map(|value| (name, value));
+        let named = |name| {
+            options
+                .values(OptionName::of(name))
+                .last()
+                .filter(|_| self.action != "compile")
+                .map(|value| (name, value))
+        };
         let (factory, factory_path) = (named("-testThreadFactory"), named("-testThreadFactoryPath"));
         flags.splice(..0, ["-classpath".to_owned(), self.class_path.to_owned()]);
         flags.extend(factory.map(|(_, class)| format!("-Djtreg.test.thread.factory={class}")));

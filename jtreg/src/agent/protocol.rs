@@ -5,6 +5,7 @@ use simd_cesu8::mutf8;
 
 use crate::status::{Status, StatusKind};
 
+const COMPILE: u8 = 1;
 const MAIN: u8 = 2;
 const OUTPUT: u8 = 3;
 const STATUS: u8 = 4;
@@ -13,52 +14,67 @@ pub const KEEP_ALIVE: u8 = 5;
 /// The agent exits when it gets this.
 pub const CLOSE: u8 = 6;
 
-/// Asks an agent to run a `main`, `driver`, `testng` or `junit` action.
+/// Asks an agent to run one action.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct MainRequest {
+pub struct AgentRequest {
     pub test: String,
     /// System properties that hold for the time of the action.
     pub properties: Vec<(String, String)>,
+    /// The class that gets the arguments. Without one, javac gets them.
+    pub main: Option<MainClass>,
+    pub arguments: Vec<String>,
+}
+
+/// The class of a `main`, `driver`, `testng` or `junit` action, and how it is loaded.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct MainClass {
     /// As `module/package`.
     pub exports: Vec<String>,
     pub opens: Vec<String>,
     pub added_modules: Vec<String>,
     pub class_path: String,
     pub module_path: String,
-    pub class: String,
-    pub arguments: Vec<String>,
+    pub name: String,
 }
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 #[error("an agent takes no text of over 65,535 bytes, and no list of over 32,767 words")]
 pub struct TooLong;
 
-impl MainRequest {
+impl AgentRequest {
     /// The same request with `change` applied to each text that may hold a path or an option.
     pub fn map_text<E>(&self, change: impl Fn(&str) -> Result<String, E>) -> Result<Self, E> {
         let property = |(name, value): &(String, String)| Ok((name.clone(), change(value)?));
+        let main = |main: &MainClass| {
+            Ok(MainClass {
+                class_path: change(&main.class_path)?,
+                module_path: change(&main.module_path)?,
+                ..main.clone()
+            })
+        };
         Ok(Self {
+            test: self.test.clone(),
             properties: self.properties.iter().map(property).collect::<Result<_, E>>()?,
-            class_path: change(&self.class_path)?,
-            module_path: change(&self.module_path)?,
+            main: self.main.as_ref().map(main).transpose()?,
             arguments: self.arguments.iter().map(|word| change(word)).collect::<Result<_, E>>()?,
-            ..self.clone()
         })
     }
 
     pub fn encode(&self) -> Result<Vec<u8>, TooLong> {
-        let mut out = Encoder(vec![MAIN]);
+        let mut out = Encoder(vec![if self.main.is_some() { MAIN } else { COMPILE }]);
         out.text(&self.test)?;
         out.count(self.properties.len())?;
         for (name, value) in &self.properties {
             out.text(name)?;
             out.text(value)?;
         }
-        for list in [&self.exports, &self.opens, &self.added_modules] {
-            out.list(list)?;
-        }
-        for text in [&self.class_path, &self.module_path, &self.class] {
-            out.text(text)?;
+        if let Some(main) = &self.main {
+            [&main.exports, &main.opens, &main.added_modules]
+                .into_iter()
+                .try_for_each(|list| out.list(list))?;
+            [&main.class_path, &main.module_path, &main.name]
+                .into_iter()
+                .try_for_each(|text| out.text(text))?;
         }
         out.list(&self.arguments)?;
         Ok(out.0)
@@ -89,7 +105,7 @@ impl Encoder {
 /// What an agent says during an action.
 #[derive(Debug, PartialEq, Eq)]
 pub enum AgentMessage {
-    /// The stream is `System.out`, `System.err`, or empty for the agent's own messages.
+    /// The stream is `System.out`, `System.err`, javac's `direct` and `direct.log`, or empty for the agent's messages.
     Output {
         stream: String,
         text: String,
@@ -156,7 +172,8 @@ mod tests {
 
     #[test]
     fn what_does_not_fit_a_length_field_is_refused() {
-        let with_path = |length| MainRequest { class_path: "a".repeat(length), ..MainRequest::default() };
+        let with_path =
+            |length| AgentRequest { arguments: vec!["a".repeat(length)], ..AgentRequest::default() };
         assert!(with_path(65_535).encode().is_ok());
         assert_eq!(with_path(65_536).encode(), Err(TooLong));
     }

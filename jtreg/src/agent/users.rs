@@ -32,8 +32,9 @@ impl AgentUsers {
     }
 
     pub fn add(&mut self, test: &str, jtr: &Jtr) -> AgentUse {
-        // An agent in which a test was only compiled has run none of its code.
-        let sections = jtr.sections.iter().filter(|section| Action::is_java_kind(&section.name));
+        // A compilation that jtreg does on demand runs none of the test's code, and is not part of every run.
+        let sections =
+            jtr.sections.iter().filter(|it| Action::is_java_kind(&it.name) || it.written_action().is_some());
         let agents: Vec<u32> =
             sections.filter_map(|it| it.message(AGENT_ID_MESSAGE)?.parse().ok()).unique().collect();
         let turn = |agent: &u32| AgentTurn {

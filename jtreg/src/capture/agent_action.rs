@@ -12,9 +12,9 @@ use itertools::Itertools;
 use super::{Capture, Launch};
 use crate::agent::AGENT_ID_MESSAGE;
 use crate::agent::command::{AGENT_SERVER, AgentCommand, PATCH_DIRECTORY, POLICY_FILE};
-use crate::agent::protocol::MainRequest;
+use crate::agent::protocol::{AgentRequest, MainClass};
 use crate::description::Action;
-use crate::jtr::Section;
+use crate::jtr::{Section, without_query};
 use crate::recipe::NotReplayable;
 use crate::rerun::Rerun;
 
@@ -42,7 +42,16 @@ pub fn launch(
     // jtreg could not start an agent, so it has not said what one gets.
     let id = section.message(AGENT_ID_MESSAGE).ok_or(NotReplayable::Incomplete)?;
     let boot_layer = BootLayer::of(section);
-    let request = request(capture, section, &printed.words, &boot_layer).ok_or(NotReplayable::Ambiguous)?;
+    let (test, words) = (without_query(&capture.test.name).to_owned(), &printed.words[1..]);
+    let (request, java) = match action.kind.as_str() {
+        // The printed command is javac's, and gives its JVM the flags first.
+        "compile" => (
+            words.get(job.options.vm_options.len()..).and_then(|words| compile_request(test, words)),
+            printed.words[0].strip_suffix('c'),
+        ),
+        _ => (main_request(test, section, words, &boot_layer), Some(printed.words[0].as_str())),
+    };
+    let (request, java) = request.zip(java).ok_or(NotReplayable::Ambiguous)?;
     let property = |name: &str| {
         request.properties.iter().find(|(known, _)| known == name).map(|(_, value)| value.as_str())
     };
@@ -50,13 +59,13 @@ pub fn launch(
     let has_our_flags = property("test.vm.opts") == Some(&job.options.vm_options.join(" "))
         && property("test.java.opts") == Some(&java_options);
     let words = AgentCommand {
-        java: &printed.words[0],
+        java,
         class_path: &boot_layer.class_path.join(":"),
         options: &job.options,
         run_options: run_options.words(),
         native_path: property("test.nativepath"),
         timeout_factor: property("test.timeout.factor").ok_or(NotReplayable::Ambiguous)?,
-        is_for_driver: action.kind == "driver",
+        action: &action.kind,
         work,
         is_patched: boot_layer.is_patched,
         has_policy: Path::new(work).join(POLICY_FILE).exists(),
@@ -65,8 +74,9 @@ pub fn launch(
     if !has_our_flags || !agrees_with_trace(&words, work, id) || request.encode().is_err() {
         return Err(NotReplayable::Ambiguous);
     }
+    let harness =
+        boot_layer.harness_class_path(java.trim_end_matches("/bin/java")).ok_or(NotReplayable::Ambiguous)?;
     let mut environment = printed.environment;
-    let harness = boot_layer.harness_class_path(&job.build.jdk).ok_or(NotReplayable::Ambiguous)?;
     environment.insert("CLASSPATH".to_owned(), harness);
     Ok(Launch { words, environment, files: Vec::new(), argument_file: None, request: Some(request) })
 }
@@ -101,16 +111,28 @@ impl<'a> BootLayer<'a> {
     }
 }
 
-fn request(
-    capture: &Capture,
+/// Takes the words from the start that are `prefix` and then `NAME=value`.
+fn take_properties(words: &mut &[String], prefix: &str) -> Option<Vec<(String, String)>> {
+    let (properties, rest) = words.split_at(words.iter().take_while(|word| word.starts_with(prefix)).count());
+    *words = rest;
+    let property =
+        |word: &String| word[prefix.len()..].split_once('=').map(|(name, value)| (name.into(), value.into()));
+    properties.iter().map(property).collect()
+}
+
+fn compile_request(test: String, mut words: &[String]) -> Option<AgentRequest> {
+    let properties = take_properties(&mut words, "-J-D")?;
+    Some(AgentRequest { test, properties, main: None, arguments: words.to_vec() })
+}
+
+fn main_request(
+    test: String,
     section: &Section,
-    printed: &[String],
+    mut words: &[String],
     boot: &BootLayer,
-) -> Option<MainRequest> {
-    let mut words = printed.iter().skip(1).peekable();
-    let property = |word: &String| word[2..].split_once('=').map(|(name, value)| (name.into(), value.into()));
-    let properties =
-        words.peeking_take_while(|it| it.starts_with("-D")).map(property).collect::<Option<_>>()?;
+) -> Option<AgentRequest> {
+    let properties = take_properties(&mut words, "-D")?;
+    let mut words = words.iter().peekable();
     let mut value_of = |option: &str| words.next_if(|word| *word == option).and_then(|_| words.next());
     let (class_path, module_path, added_modules) =
         (value_of("-classpath")?, value_of("--module-path"), value_of("--add-modules"));
@@ -118,17 +140,15 @@ fn request(
         let list = section.message(&format!("Additional {kind} to unnamed modules from @modules: "));
         list.unwrap_or_default().split_whitespace().map(str::to_owned).collect()
     };
-    Some(MainRequest {
-        test: crate::jtr::without_query(&capture.test.name).to_owned(),
-        properties,
+    let main = MainClass {
         exports: packages("exports"),
         opens: packages("opens"),
         added_modules: added_modules.into_iter().flat_map(|it| it.split(',')).map(str::to_owned).collect(),
         class_path: class_path.split(':').filter(|path| !boot.class_path.contains(path)).join(":"),
         module_path: module_path.cloned().unwrap_or_default(),
-        class: words.next()?.clone(),
-        arguments: words.cloned().collect(),
-    })
+        name: words.next()?.clone(),
+    };
+    Some(AgentRequest { test, properties, main: Some(main), arguments: words.cloned().collect() })
 }
 
 /// From version 8, jtreg logs an agent's command at once. It joins the words ambiguously, so this is only a check.

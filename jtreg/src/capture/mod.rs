@@ -1,6 +1,7 @@
 //! Turns a finished jtreg run into a recipe, or says why there can be none.
 
 mod agent_action;
+mod compile_action;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
@@ -10,13 +11,13 @@ use itertools::Itertools;
 use jtfarm_model::{Job, OptionName, Test};
 
 use crate::agent::command::driver_options;
-use crate::agent::protocol::MainRequest;
+use crate::agent::protocol::AgentRequest;
 use crate::description::Action;
 use crate::invocation::RunOptions;
 use crate::jtr::{Jtr, Section, result_stem};
 use crate::recipe::{
     ARGUMENT_FILE, CLASSES, DEFAULT_TIMEOUT_SECONDS, JOINED_RUN_OPTIONS, NotReplayable, RUN_OPTIONS, Recipe,
-    SCRATCH, Step, WORK, replace_path, run_options_of, scaled_timeout,
+    SCRATCH, Step, StepKind, WORK, replace_path, run_options_of, scaled_timeout,
 };
 use crate::rerun::{MAIN_WRAPPER, Rerun};
 
@@ -54,7 +55,7 @@ struct Launch {
     files: Vec<(String, String)>,
     /// A JVM of the action's own has the one, and an agent gets the other.
     argument_file: Option<String>,
-    request: Option<MainRequest>,
+    request: Option<AgentRequest>,
 }
 
 impl Capture<'_> {
@@ -91,61 +92,106 @@ impl Capture<'_> {
         })
     }
 
-    /// `classes` is [`ClassDirectories::base`].
+    /// The test's Java actions, to be run on the classes that it had at the end. `classes` is
+    /// [`ClassDirectories::base`].
     pub fn recipe(&self, classes: &str) -> Result<Recipe, NotReplayable> {
         let actions = self.java_actions()?;
-        let sections =
-            self.jtr.sections.iter().filter(|section| Action::is_java_kind(&section.name)).collect_vec();
-        if sections.len() != actions.len()
-            || sections.iter().any(|section| section.stream("rerun").is_empty())
+        let sections = self.jtr.sections.iter().filter(|section| Action::is_java_kind(&section.name));
+        self.recipe_of(sections.zip(actions.iter().cloned()).collect(), actions.len(), classes)
+    }
+
+    /// All that the test did, with its compilations, to be run on the classes that it had at the start. This
+    /// serves tests of the compiler, and others whose classes change as they run.
+    pub fn recipe_with_compilations(&self, classes: &str) -> Result<Recipe, NotReplayable> {
+        let written = self.actions()?;
+        let mut java = written.iter().filter(|action| Action::is_java_kind(&action.kind));
+        let (mut steps, mut on_demand) = (Vec::new(), 0);
+        for section in &self.jtr.sections {
+            let action = match (section.name.as_str(), section.written_action()) {
+                (kind, _) if Action::is_java_kind(kind) => java.next().cloned(),
+                ("compile" | "clean", Some(action)) => Some(Action::parse(action)),
+                ("compile", None) => {
+                    on_demand += 1;
+                    Some(Action::parse("compile"))
+                }
+                _ => None,
+            };
+            steps.extend(action.map(|action| (section, action)));
+        }
+        let has_section = |action: &&Action| !["build", "ignore"].contains(&action.kind.as_str());
+        self.recipe_of(steps, written.iter().filter(has_section).count() + on_demand, classes)
+    }
+
+    /// A run that went to the test's end has `expected` steps.
+    fn recipe_of(
+        &self,
+        steps: Vec<(&Section, Action)>,
+        expected: usize,
+        classes: &str,
+    ) -> Result<Recipe, NotReplayable> {
+        let sections = || steps.iter().map(|(section, _)| *section);
+        if steps.is_empty()
+            || steps.len() != expected
+            || sections().any(|section| section.stream("rerun").is_empty())
         {
             return Err(NotReplayable::Incomplete);
         }
-        let has_agent = sections.iter().any(|section| agent_action::ran_in_agent(section));
+        let step = |(section, action): &(&Section, Action)| match action.kind.as_str() {
+            "clean" => compile_action::clean_step(self.jtr, section, action, classes),
+            _ => self.step(section, action, classes),
+        };
+        let has_agent = sections().any(agent_action::ran_in_agent);
         Ok(Recipe {
             agent_files: if has_agent { agent_action::files(self.work)? } else { BTreeMap::new() },
-            steps: sections
-                .iter()
-                .zip(&actions)
-                .map(|(section, action)| self.step(section, action, classes))
-                .try_collect()?,
+            steps: steps.iter().map(step).try_collect()?,
             exit_code_must_agree: self.jtr.is_from_at_least(&[7, 4]),
             exclusive: self.test.exclusive
-                || sections.iter().any(|it| it.message("exclusiveAccess wait time").is_some()),
+                || sections().any(|it| it.message("exclusiveAccess wait time").is_some()),
             jtreg_version: self.jtr.property("jtregVersion").to_owned(),
         })
     }
 
     /// The test's Java actions, if its description allows them to be run without the others.
     pub fn java_actions(&self) -> Result<Vec<Action>, NotReplayable> {
+        let mut java = Vec::new();
+        for action in self.actions()? {
+            match action.kind.as_str() {
+                kind if Action::is_java_kind(kind) => java.push(action),
+                "compile" if self.tests_compiler(&action) => return Err(NotReplayable::TestsCompiler),
+                "compile" | "clean" if !java.is_empty() => return Err(NotReplayable::CompilesLate),
+                _ => {}
+            }
+        }
+        if java.is_empty() { Err(NotReplayable::TestsCompiler) } else { Ok(java) }
+    }
+
+    /// The actions of the test's description, unless one of them or an option needs jtreg.
+    fn actions(&self) -> Result<Vec<Action>, NotReplayable> {
         if let Some(option) = [OptionName::Observer, OptionName::Debug].into_iter().find(|it| {
             self.job.options.values(it.clone()).any(|value| value != crate::preset::DIAGNOSTIC_OBSERVER)
         }) {
             return Err(NotReplayable::Option(option.to_string()));
         }
-        let mut java = Vec::new();
-        for line in self.jtr.property("run").lines() {
-            let action = Action::parse(line.split_once(' ').map_or("", |(_reason, action)| action));
+        let lines = self.jtr.property("run").lines();
+        let actions =
+            lines.map(|line| Action::parse(line.split_once(' ').map_or("", |(_reason, action)| action)));
+        let actions = actions.collect_vec();
+        for action in &actions {
             match action.kind.as_str() {
                 _ if action.option("manual").is_some() => return Err(NotReplayable::Manual),
-                kind if Action::is_java_kind(kind) => java.push(action),
-                "compile" if self.tests_compiler(&action) => return Err(NotReplayable::TestsCompiler),
-                "compile" | "clean" if !java.is_empty() => return Err(NotReplayable::CompilesLate),
+                kind if Action::is_java_kind(kind) => {}
                 "compile" | "clean" | "build" | "ignore" => {}
-                _ => return Err(NotReplayable::Action(action.kind)),
+                other => return Err(NotReplayable::Action(other.to_owned())),
             }
         }
-        if java.is_empty() {
-            return Err(NotReplayable::TestsCompiler);
-        }
         // jtreg's copies of two policy files of one name would overwrite each other.
-        let policies = java
+        let policies = actions
             .iter()
             .filter_map(|action| action.option("policy").or(action.option("java.security.policy")));
         if !policies.unique().map(|policy| Path::new(policy).file_name()).all_unique() {
             return Err(NotReplayable::Ambiguous);
         }
-        Ok(java)
+        Ok(actions)
     }
 
     /// A compilation that is checked, or that leaves files in the scratch directory, is part of the test.
@@ -161,26 +207,39 @@ impl Capture<'_> {
     }
 
     fn step(&self, section: &Section, action: &Action, classes: &str) -> Result<Step, NotReplayable> {
+        if action.arguments.iter().any(|file| file.ends_with(".jasm") || file.ends_with(".jcod"))
+            && action.kind == "compile"
+        {
+            return Err(NotReplayable::Assembles);
+        }
         let printed = self.command(section)?;
-        let factor = printed.words.iter().find_map(|word| word.strip_prefix("-Dtest.timeout.factor="));
+        let factor = printed.property("test.timeout.factor");
         let factor: f32 = factor.and_then(|factor| factor.parse().ok()).ok_or(NotReplayable::Ambiguous)?;
         let (directory, seconds) = (printed.directory.clone(), self.seconds(action));
-        let launch = if agent_action::ran_in_agent(section) {
-            agent_action::launch(self, section, action, printed)?
-        } else {
-            self.own_jvm(action, printed)?
+        let reference = compile_action::reference(action, &printed)?;
+        let launch = match action.kind.as_str() {
+            _ if agent_action::ran_in_agent(section) => agent_action::launch(self, section, action, printed)?,
+            "compile" => compile_action::own_javac(printed, self.work)?,
+            _ => self.own_jvm(action, printed)?,
         };
-        let (own_place, own_slot) = match &launch.argument_file {
-            Some(file) => (file.as_str(), ARGUMENT_FILE),
-            None => (self.work, WORK),
+        let kind = match action.kind.as_str() {
+            "compile" => StepKind::Compile {
+                output_directory: compile_action::output_directory(&launch, classes)?,
+                reference,
+            },
+            _ => StepKind::Java,
+        };
+        let own_place = match &launch.argument_file {
+            Some(file) => Some((file.as_str(), ARGUMENT_FILE)),
+            None => launch.request.is_some().then_some((self.work, WORK)),
         };
         let joined = self.run_options.words().join(" ");
         let template = |text: &str, has_own_place: bool| {
             let mut text =
                 if joined.is_empty() { text.to_owned() } else { text.replace(&joined, JOINED_RUN_OPTIONS) };
             text = replace_path(&replace_path(&text, classes, CLASSES), &directory, SCRATCH);
-            if has_own_place {
-                text = replace_path(&text, own_place, own_slot);
+            if let Some((path, slot)) = own_place.filter(|_| has_own_place) {
+                text = replace_path(&text, path, slot);
             }
             let tied =
                 text.contains(self.work) || self.run_options.temporary().is_some_and(|it| text.contains(it));
@@ -190,6 +249,7 @@ impl Capture<'_> {
         let words = self.with_slot_for_run_options(action, launch.words);
         Ok(Step {
             action: action.kind.clone(),
+            kind,
             reason: section.message("reason: ").unwrap_or_default().to_owned(),
             seconds,
             timeout: scaled_timeout(seconds, factor),

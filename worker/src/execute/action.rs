@@ -19,7 +19,7 @@ pub struct ActionEnd {
     /// `Some` if it timed out.
     pub thread_dumps: Option<String>,
     pub streams: Vec<(String, String)>,
-    /// Of a JVM of its own.
+    /// Of a `java` of its own.
     pub exit_code: Option<i32>,
 }
 

@@ -8,8 +8,8 @@ use std::net::Ipv4Addr;
 use std::time::Duration;
 
 use jtfarm_jtreg::agent::AGENT_ID_MESSAGE;
-use jtfarm_jtreg::agent::protocol::MainRequest;
-use jtfarm_jtreg::recipe::Step;
+use jtfarm_jtreg::agent::protocol::AgentRequest;
+use jtfarm_jtreg::recipe::{Step, StepKind};
 use jtfarm_jtreg::status::{Status, StatusKind};
 use rustix::process::Pid;
 use tokio::net::TcpListener;
@@ -45,7 +45,7 @@ struct Agent {
 pub struct AgentAction<'a> {
     pub task: &'a Task,
     pub step: &'a Step,
-    pub request: &'a MainRequest,
+    pub request: &'a AgentRequest,
     pub scratch: &'a str,
     pub output_limit: usize,
 }
@@ -166,7 +166,8 @@ impl Agent {
             biased;
             () = supervision.stopped() => (Status::agent_lost("the worker has stopped the agent"), None),
             answer = tokio::time::timeout(limit, answer) => match answer {
-                Ok(Ok(status)) => (status.into_verdict(step.expect_failure), None),
+                Ok(Ok(status)) if step.kind == StepKind::Java => (status.into_verdict(step.expect_failure), None),
+                Ok(Ok(status)) => (status.into_compile_verdict(step.expect_failure), None),
                 Ok(Err(error)) => (Status::agent_lost(&error.to_string()), None),
                 Err(_) => {
                     (Status::agent_timed_out(&step.action, limit.as_secs(), self.id), Some(task.ready.jstack()))

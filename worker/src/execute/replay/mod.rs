@@ -1,5 +1,6 @@
 //! Runs a captured test again without jtreg: the same commands, in fresh JVMs or in jtreg's agents.
 
+mod compiling;
 mod idle_agents;
 mod own_jvm;
 mod player;

@@ -3,7 +3,7 @@
 use std::time::Duration;
 use std::{fs, io};
 
-use jtfarm_jtreg::recipe::{Recipe, Step};
+use jtfarm_jtreg::recipe::{Recipe, Step, StepKind};
 use jtfarm_jtreg::status::{JavaExit, Status};
 
 use crate::execute::Task;
@@ -31,6 +31,9 @@ pub async fn run(
     let Reply::Ended(ended) = reply else { return Err(reply.into_error()) };
     let status = match step.timeout.filter(|_| ended.thread_dumps.is_some()) {
         Some(limit) => Status::timed_out(&step.words[0], limit.as_millis()),
+        None if step.kind != StepKind::Java => {
+            Status::of_javac_exit(ended.code).into_compile_verdict(step.expect_failure)
+        }
         None => Status::of_java_exit(&JavaExit {
             code: ended.code,
             status_line: ended.status_line.as_deref(),
@@ -43,6 +46,6 @@ pub async fn run(
         messages: format!("Mode: othervm [replayed]\nProcess id: {}\n", ended.pid),
         thread_dumps: ended.thread_dumps,
         streams: vec![("System.out".to_owned(), ended.stdout), ("System.err".to_owned(), ended.stderr)],
-        exit_code: Some(ended.code),
+        exit_code: (step.kind == StepKind::Java).then_some(ended.code),
     })
 }

@@ -10,13 +10,13 @@ use std::time::{Duration, Instant};
 use jtfarm_jtreg::agent::AgentUse;
 use jtfarm_jtreg::invocation::RunOptions;
 use jtfarm_jtreg::jtr::Jtr;
-use jtfarm_jtreg::recipe::Places;
+use jtfarm_jtreg::recipe::{Places, StepKind};
 use jtfarm_jtreg::status::{Status, StatusKind};
 use jtfarm_model::{OptionName, Test};
 use rustix::fs::FlockOperation;
 
-use super::own_jvm;
 use super::work_directory::WorkDirectory;
+use super::{compiling, own_jvm};
 use crate::cache::Captured;
 use crate::execute::Task;
 use crate::execute::action::{command_for, output_limit};
@@ -71,7 +71,19 @@ impl Player<'_, '_> {
                 status = Status::new(StatusKind::Error, "The test has removed its scratch directory");
                 break;
             }
-            let end = match &step.request {
+            match &step.kind {
+                StepKind::Java => {}
+                StepKind::Compile { output_directory, .. } => {
+                    std::fs::create_dir_all(playable.classes.join(output_directory))?
+                }
+                StepKind::Clean { files, directories } => {
+                    let section = compiling::clean(&step, &playable.classes, files, directories);
+                    status = section.status.clone().unwrap_or(status);
+                    sections.push(section);
+                    continue;
+                }
+            }
+            let mut end = match &step.request {
                 Some(request) => {
                     let action = AgentAction { task, step: &step, request, scratch, output_limit };
                     agents.run(self.supervision, &action).await?
@@ -81,6 +93,9 @@ impl Player<'_, '_> {
                     own_jvm::run(task, self.supervision, recipe, &step, command).await?
                 }
             };
+            if let StepKind::Compile { reference: Some(reference), .. } = &step.kind {
+                compiling::compare(&mut end, reference)?;
+            }
             status = end.status.clone();
             last_jvm =
                 end.exit_code.map(|exit_code| LastJvm { exit_code, options: step.jvm_options().to_vec() });
