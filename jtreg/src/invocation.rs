@@ -123,7 +123,8 @@ impl Invocation<'_> {
             words.push(format!("-lock:{}", self.lock));
         }
         words.extend(experiment_arguments(self.job, self.run_options));
-        words.extend(self.tests.iter().map(|test| format!("{}/{test}", self.job.suite_root)));
+        let tests = self.job.options.after.iter().map(String::as_str).chain(self.tests.iter().copied());
+        words.extend(tests.map(|test| format!("{}/{test}", self.job.suite_root)));
         words
     }
 }

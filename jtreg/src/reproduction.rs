@@ -66,7 +66,8 @@ pub fn shell_command(job: &Job, test: &str) -> String {
         start.chain(options.launcher_options.iter().cloned()).chain(jar).map(|word| quote(&word)).join(" ");
     let experiment =
         experiment_arguments(job, &RunOptions::default()).iter().map(|word| quote(word)).join(" ");
-    let test = quote(&format!("{}/{test}", job.suite_root));
+    let tests = options.after.iter().map(String::as_str).chain([test]);
+    let test = tests.map(|test| quote(&format!("{}/{test}", job.suite_root))).join(" ");
     let jtreg = format!("{start} -w:\"$(mktemp -d)\" -nr -retain -v:fail,error,summary {experiment} {test}");
     under(options.conditions, jtreg)
 }

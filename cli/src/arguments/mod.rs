@@ -51,7 +51,8 @@ pub enum Command {
     Run(Box<RunArguments>),
     /// Find flags or machine conditions under which a test fails
     Hunt(Box<HuntArguments>),
-    /// Shrink the list in --flags to those that a failure needs
+    /// Shrink the list in --flags to those that a failure needs. Given a run, find the earlier test in its
+    /// agent JVM that made it fail
     Minimize(Box<RunArguments>),
     /// Tell whether B fails more or less than A: two builds, flag sets or test trees
     Compare(Box<CompareArguments>),

@@ -97,8 +97,8 @@ pub struct MatrixArguments {
     /// The same on a named axis. Axes multiply
     #[arg(long, value_name = "NAME=FLAGS", allow_hyphen_values = true)]
     pub axis: Vec<String>,
-    /// What the machine is like: processors=N, memory=SIZE, cpus=N, load=N, oversubscribe=N or idle, or
-    /// several at once. Repeat it for alternatives; '' is none
+    /// What the machine is like: processors=N, memory=SIZE, cpus=N, load=N, oversubscribe=N, idle or
+    /// after=TEST, or several at once. Repeat it for alternatives; '' is none
     #[arg(long)]
     pub condition: Vec<String>,
     /// A JDK to test; repeat it for several. `worker:PATH` is one that is on the workers already

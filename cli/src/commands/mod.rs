@@ -40,6 +40,9 @@ pub async fn execute(Arguments { command, common }: Arguments) -> Result<Exit> {
             return run(arguments.campaign.output, questions::hunt(&arguments, &common)?).await;
         }
         Command::Minimize(arguments) => {
+            if let Some(run) = repro::named_run(&arguments.jtreg_arguments) {
+                return repro::minimize(run, &arguments, &common).await;
+            }
             return run(arguments.output, questions::minimize(*arguments, &common)?).await;
         }
         Command::Compare(arguments) => {

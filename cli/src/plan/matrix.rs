@@ -122,6 +122,7 @@ impl Matrix<'_> {
             }
             plan.suites.push(suite);
         }
+        super::predecessors::add(&mut plan, &[])?;
         plan.validate()?;
         Ok(plan)
     }

@@ -9,6 +9,7 @@ mod file;
 mod last_status;
 mod make_test;
 mod matrix;
+mod predecessors;
 pub mod questions;
 mod recheck;
 mod request;

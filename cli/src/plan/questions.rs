@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use jtfarm_model::stats::pairs_to_clear;
-use jtfarm_model::{Bisect, Compare, Hunt, Plan, Question, Variation};
+use jtfarm_model::{Bisect, Compare, Hunt, Plan, Question, Submission, Variation};
 
 use super::axes::flag_words;
 use super::file::split;
@@ -23,8 +23,12 @@ fn default_budget(question: &Question, cells: u64) -> u64 {
 }
 
 fn ask(mut planned: Planned, question: Question) -> Result<Planned> {
-    let cells = planned.submission.plan.cells().count() as u64;
-    let stop = &mut planned.submission.settings.stop;
+    add_question(&mut planned.submission, question).map(|()| planned)
+}
+
+pub fn add_question(submission: &mut Submission, question: Question) -> Result<()> {
+    let cells = submission.plan.cells().count() as u64;
+    let stop = &mut submission.settings.stop;
     ensure!(
         stop.max_failures.is_none() && stop.until_below.is_none(),
         "this command stops when it has its answer; limit it with --budget, --duration or -n"
@@ -32,9 +36,8 @@ fn ask(mut planned: Planned, question: Question) -> Result<Planned> {
     if !stop.has_budget() {
         stop.budget = Some(default_budget(&question, cells));
     }
-    planned.submission.plan.question = Some(question);
-    planned.submission.plan.validate()?;
-    Ok(planned)
+    submission.plan.question = Some(question);
+    Ok(submission.plan.validate()?)
 }
 
 pub fn hunt(arguments: &HuntArguments, common: &Common) -> Result<Planned> {
@@ -53,7 +56,9 @@ pub fn minimize(mut arguments: RunArguments, common: &Common) -> Result<Planned>
         Variation { flags, ..Variation::default() },
         Variation::of_conditions(&conditions.pop().unwrap_or_default())?,
     ];
-    ask(plan_question(&arguments, common)?, Question::Minimize(parts.iter().collect()))
+    let (mut planned, variation) = (plan_question(&arguments, common)?, parts.iter().collect::<Variation>());
+    super::predecessors::add(&mut planned.submission.plan, &variation.after)?;
+    ask(planned, Question::Minimize(variation))
 }
 
 pub fn bisect(arguments: &BisectArguments, common: &Common) -> Result<Planned> {

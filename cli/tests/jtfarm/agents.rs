@@ -71,3 +71,38 @@ fn a_repeat_gets_a_fresh_agent_and_a_pass_shares_one() {
     );
     assert_eq!(lab.notes("A.java.pid").iter().unique().count(), 6);
 }
+
+#[test]
+fn the_test_that_spoils_an_agent_for_another_is_named() {
+    let lab = Lab::new();
+    let root_logger = r#"java.util.logging.Logger.getLogger("")"#;
+    // A replay takes tests in this order, but jtreg would put the victim first, since it ignores case.
+    lab.test("Innocent", "", "");
+    lab.test("Polluter", "", &format!("{root_logger}.setLevel(java.util.logging.Level.OFF);"));
+    lab.test("Quiet", "", "");
+    let check =
+        format!(r#"if (!{root_logger}.isLoggable(java.util.logging.Level.INFO)) throw new Error("silent");"#);
+    lab.test("logs/Victim", "", &check);
+    let report = lab.json("run -n 4 --slots 1 -agentvm suite");
+    // After a failure in a shared agent, one run shows that a replay in a fresh agent passes.
+    assert_eq!(counts(cell(&report, "logs/Victim")), "2 passed, 2 failed, 3 replayed");
+    let cause = &report["signatures"][0];
+    assert_eq!(cause["always_after"], serde_json::json!(["Innocent.java", "Polluter.java", "Quiet.java"]));
+    let run = text(&cause["example_run"]);
+    assert!(lab.jtfarm("report").stdout.contains(&format!("`jtfarm minimize {}`", &run[..13])));
+
+    assert_eq!(counts(&lab.json(&format!("repro {run}"))["cells"][0]), "1 failed, 1 replayed");
+    let answer = lab.jtfarm(&format!("minimize {run}")).stdout;
+    assert!(
+        answer.contains("logs/Victim.java fails only after Polluter.java in the same agent JVM."),
+        "{answer}"
+    );
+    let again =
+        lab.json("run -agentvm --condition after=Polluter.java --condition after=Quiet.java suite/logs");
+    assert_eq!(
+        cells(&again).iter().map(counts).collect_vec(),
+        ["1 failed, 1 replayed", "1 passed, 1 replayed"]
+    );
+    let refused = lab.jtfarm("run --condition after=Polluter.java suite/logs");
+    assert!(refused.code != 0 && refused.stderr.contains("needs -agentvm"), "{}", refused.stderr);
+}

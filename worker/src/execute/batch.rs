@@ -261,8 +261,6 @@ impl Batch {
     ) -> io::Result<Ended> {
         let observer = self.0.live.observer(self.0.context.workspace.root.clone()).await;
         let timeout_handler = self.timeout_handler().await;
-        let counted = tracking.unstarted.iter().map(|&index| self.test(index));
-        let tests = self.0.ready.job.predecessors.iter().chain(counted);
         let invocation = Invocation {
             job: &self.0.ready.job,
             run_options: &place.run_options,
@@ -272,7 +270,7 @@ impl Batch {
             concurrency: self.0.assignment.slots,
             observer: observer.as_deref(),
             timeout_handler: timeout_handler.as_deref(),
-            tests: tests.map(|test| test.name.as_str()).collect(),
+            tests: tracking.unstarted.iter().map(|&index| self.test(index).name.as_str()).collect(),
         };
         let command = Command {
             words: invocation.words(),

@@ -8,19 +8,21 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use jtfarm_bundle::{Checkouts, stamp};
 use jtfarm_jtreg::environment::{is_session_variable, travelling_variables};
 use jtfarm_jtreg::reproduction::{add_flags, shell_command};
-use jtfarm_model::text::printable;
+use jtfarm_model::text::{counted, printable};
 use jtfarm_model::{
-    Build, FailureReport, Job, Outcome, Plan, Settings, Setup, StopRule, Submission, Suite, Test,
+    Build, FailureReport, Job, Outcome, Plan, Question, Settings, Setup, StopRule, Submission, Suite, Test,
+    Variation,
 };
 use jtfarm_proto::{from_wire, v1};
 
 use super::keeping;
-use crate::arguments::{Common, ReproArguments};
+use crate::arguments::{Common, ReproArguments, RunArguments};
 use crate::farm::{Farm, refer};
+use crate::plan::questions;
 use crate::{Exit, plan, view};
 
 const CACHE_BYTES: u64 = 20 << 30;
@@ -30,7 +32,7 @@ struct Reproduction {
     run: FailureReport,
     /// With the run's seeds as flags.
     job: Job,
-    /// Its one test is the run's.
+    /// Its first test is the run's. The others had used the run's agent JVMs before it.
     suite: Suite,
     axes: BTreeMap<String, String>,
 }
@@ -51,18 +53,8 @@ pub async fn execute(arguments: ReproArguments, common: &Common) -> Result<Exit>
         return Ok(Exit::Success);
     }
 
-    if farm.is_local() {
-        reproduction.use_files_as_they_are();
-    } else {
-        reproduction = reproduction.fetch_files(&farm).await?;
-    }
+    let reproduction = reproduction.bring_here(&farm).await?;
     let failure = &reproduction.run.failure;
-    if let Some(signature) = failure.evidence.signatures.first() {
-        view::note(&printable(&format!(
-            "That run {}: {} {}",
-            failure.outcome, signature.id, signature.title
-        )));
-    }
     output.cores |= failure.outcome == Outcome::Crashed;
     if terminal.foreground || terminal.debug.is_some() || terminal.gdb.is_some() {
         return foreground::run(farm, reproduction, &terminal, output.cores).await;
@@ -73,7 +65,45 @@ pub async fn execute(arguments: ReproArguments, common: &Common) -> Result<Exit>
     output.keep_passing.get_or_insert(Some(1));
     let mut submission = reproduction.into_submission(stop.rule());
     keeping::apply(&output, &mut submission, true)?;
-    // The run is made on the local farm, and after a shared one the commands that it suggests must say so.
+    start_here(submission, common).await
+}
+
+/// The one word of a command line, if it is a run's id and not a file.
+pub fn named_run(words: &[String]) -> Option<&str> {
+    let [word] = words else { return None };
+    let is_id = word.len() >= 8 && word.chars().all(|it| it.is_ascii_hexdigit() || it == '-');
+    (is_id && !Path::new(word).exists()).then_some(word)
+}
+
+/// Finds out which of the tests that came before a run in its agent JVMs it needs in order to fail.
+pub async fn minimize(run: &str, arguments: &RunArguments, common: &Common) -> Result<Exit> {
+    ensure!(
+        arguments.matrix.flags.is_empty() && arguments.matrix.condition.is_empty(),
+        "a run has its own flags and conditions; to shrink others, name the test instead of the run"
+    );
+    let farm = Farm::open(common).await?;
+    let mut reproduction = Reproduction::find(&farm, run).await?;
+    ensure!(
+        !reproduction.job.options.after.is_empty(),
+        "no other test had used the JVMs of that run, so none can have made it fail. To shrink its flags, name \
+         the test and give them with --flags"
+    );
+    reproduction = reproduction.bring_here(&farm).await?;
+    let after = std::mem::take(&mut reproduction.job.options.after);
+    // Without them the test may fail in other ways too, which are not what is asked about.
+    let signature = reproduction.run.failure.evidence.signatures.first().map(|it| it.id.clone());
+    let mut submission = reproduction.into_submission(arguments.stop.rule());
+    (submission.settings.aim, submission.settings.slots) =
+        (arguments.aim.clone().or(signature), arguments.slots);
+    questions::add_question(
+        &mut submission,
+        Question::Minimize(Variation { after, ..Variation::default() }),
+    )?;
+    start_here(submission, common).await
+}
+
+/// The runs are made on the local farm, and after a shared one the commands that it suggests must say so.
+async fn start_here(submission: Submission, common: &Common) -> Result<Exit> {
     let coordinator = common.coordinator.as_ref().map(|_| String::new());
     let here = Common { coordinator, data_dir: common.data_dir.clone(), json: common.json };
     super::run::start(submission, &[], false, &Default::default(), &here).await
@@ -88,13 +118,33 @@ impl Reproduction {
             from_wire(campaigns.get_plan(refer(&run.failure.campaign.to_string())).await?.into_inner())?;
         let job = campaigns.get_job(v1::RunReference { run: run.failure.id.to_string() }).await?;
         let cell = plan.cell(run.failure.run.cell).context("the run is not in its campaign")?;
-        let (setup, test) = (plan.setup(cell), Test { stamp: String::new(), ..plan.test(cell).clone() });
-        Ok(Self {
-            run,
-            job: from_wire(job.into_inner())?,
-            suite: Suite { tests: vec![test], ..plan.suite(setup).clone() },
-            axes: setup.axes.clone(),
-        })
+        let (setup, job): (_, Job) = (plan.setup(cell), from_wire(job.into_inner())?);
+        let tests = [plan.test(cell)].into_iter().chain(&job.predecessors);
+        let tests = tests.map(|test| Test { stamp: String::new(), ..test.clone() }).collect();
+        Ok(Self { run, job, suite: Suite { tests, ..plan.suite(setup).clone() }, axes: setup.axes.clone() })
+    }
+
+    /// Makes it ready to run on this machine, and says what is about to be run.
+    async fn bring_here(mut self, farm: &Farm) -> Result<Self> {
+        if farm.is_local() {
+            self.use_files_as_they_are();
+        } else {
+            self = self.fetch_files(farm).await?;
+        }
+        let failure = &self.run.failure;
+        if let Some(signature) = failure.evidence.signatures.first() {
+            view::note(&printable(&format!(
+                "That run {}: {} {}",
+                failure.outcome, signature.id, signature.title
+            )));
+        }
+        if let Some(last) = self.job.options.after.last() {
+            let count = counted(self.job.options.after.len() as u64, "other test");
+            view::note(&printable(&format!(
+                "Its agent JVM had run {count}, ending with {last}. They run first here too."
+            )));
+        }
+        Ok(self)
     }
 
     fn use_files_as_they_are(&mut self) {
@@ -127,7 +177,8 @@ impl Reproduction {
     fn into_submission(self, stop: StopRule) -> Submission {
         let Self { job, suite, axes, .. } = self;
         let build = Build { stamp: stamp::of_jdk(Path::new(&job.build.jdk)), ..job.build };
-        let setup = Setup { axes, options: job.options, ..Setup::default() };
+        let omitted = (1..suite.tests.len() as u32).collect();
+        let setup = Setup { axes, options: job.options, omitted, ..Setup::default() };
         Submission {
             settings: Settings {
                 stop,
