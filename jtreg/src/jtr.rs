@@ -66,6 +66,11 @@ impl Jtr {
         self.properties.get(name).map_or("", String::as_str)
     }
 
+    /// How long the test took.
+    pub fn elapsed_millis(&self) -> Option<u64> {
+        self.property("elapsed").split(' ').next()?.parse().ok()
+    }
+
     /// The action that ended the test. A failed `build` is followed by the `compile` that says why.
     pub fn failed_section(&self) -> Option<&Section> {
         self.sections

@@ -37,11 +37,6 @@ pub struct Recipe {
 }
 
 impl Recipe {
-    /// Whether it has the test's compilations too. Each replay then needs class directories of its own.
-    pub fn compiles(&self) -> bool {
-        self.steps.iter().any(|step| step.kind != StepKind::Java)
-    }
-
     pub fn uses_agents(&self) -> bool {
         self.steps.iter().any(|step| step.request.is_some())
     }

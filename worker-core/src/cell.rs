@@ -77,7 +77,6 @@ pub struct Cell {
     pub modes: Modes,
     pub is_being_looked_up: bool,
     pub classes: ClassesKey,
-    pub leaves_classes_alone: bool,
     pub has_started: bool,
     pub has_passed: bool,
     pub refused: Option<NotRun>,
@@ -113,7 +112,6 @@ impl Cell {
             // What a replay has shown outweighs what the cache still says.
             CacheChange::Mode(CellMode::Replayable) if self.needs_jtreg(shape) => {}
             CacheChange::Mode(mode) => self.modes.set(shape, mode),
-            CacheChange::ClassesUntouched => self.leaves_classes_alone = true,
             CacheChange::ClassesLost => self.modes = Modes::all(CellMode::Capturing),
         }
     }

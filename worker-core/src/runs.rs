@@ -161,7 +161,6 @@ impl Runs {
                 run: ticket.run,
                 cell: ticket.cell.clone(),
                 is_sample: cell.samples < PASSING_SAMPLES,
-                needs_own_classes: !cell.leaves_classes_alone,
                 needs_fresh_agent: trial.is_some() || cell.controls.need_fresh_agent(),
                 is_suspect: cell.needs_own_process,
                 is_only_copy,

@@ -35,8 +35,6 @@ pub struct AssignedRun {
     pub cell: Arc<LeasedCell>,
     /// Keep the campaign's recordings even if the run passes.
     pub is_sample: bool,
-    /// The test has not yet been seen to leave its classes alone, so a replay gets a copy of them.
-    pub needs_own_classes: bool,
     /// It must not follow other tests in an agent JVM.
     pub needs_fresh_agent: bool,
     /// An earlier run of the cell asked for [`Isolation::OwnProcess`].
@@ -102,8 +100,6 @@ pub struct Files(pub Box<dyn Any + Send>);
 /// A change to what is known of how a cell can be run.
 pub enum CacheChange {
     Mode(CellMode),
-    /// A replay left its classes as they were, so later ones can share them.
-    ClassesUntouched,
     /// Its classes must be compiled again.
     ClassesLost,
 }

@@ -1,21 +1,10 @@
 //! Tests that run in jtreg's agent JVMs, without jtreg.
 
 use itertools::Itertools;
-use serde_json::Value;
 
-use crate::lab::{Lab, SKIPPED_EXCEPTION, cell, cells, counts, text};
+use crate::lab::{Lab, SKIPPED_EXCEPTION, causes, cell, cells, counts, text};
 
 const NOTE_PID: &str = r#"Files.writeString(NOTES.resolve(System.getProperty("test.name") + ".pid." + turn()), "" + ProcessHandle.current().pid());"#;
-
-/// Each signature's id and title, with the tests that have it.
-fn causes(report: &Value) -> Vec<(&str, &str, Vec<&Value>)> {
-    let cause = |signature| {
-        let signature: &Value = signature;
-        let cells = signature["occurrences"].as_array().unwrap().iter().map(|it| &it["cell"]).collect();
-        (text(&signature["id"]), text(&signature["title"]), cells)
-    };
-    report["signatures"].as_array().unwrap().iter().map(cause).sorted_by_key(|(id, ..)| *id).collect()
-}
 
 #[test]
 fn every_ending_has_the_verdict_and_the_signature_that_it_has_under_jtreg() {

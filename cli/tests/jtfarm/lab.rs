@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Output, Stdio};
 use std::time::{Duration, Instant};
 
+use itertools::Itertools;
 use rustix::process::{Pid, Signal};
 use serde_json::Value;
 
@@ -185,6 +186,16 @@ pub fn counts(cell: &Value) -> String {
     let names = ["passed", "failed", "crashed", "timed_out", "skipped", "host_faults", "replayed"];
     let counts = names.iter().filter(|name| cell[**name] != 0).map(|name| format!("{} {name}", cell[*name]));
     itertools::join(counts.chain(cell["not_run"]["kind"].as_str().map(str::to_owned)), ", ")
+}
+
+/// Each signature's id and title, with the tests that have it.
+pub fn causes(report: &Value) -> Vec<(&str, &str, Vec<&Value>)> {
+    let cause = |signature| {
+        let signature: &Value = signature;
+        let cells = signature["occurrences"].as_array().unwrap().iter().map(|it| &it["cell"]).collect();
+        (text(&signature["id"]), text(&signature["title"]), cells)
+    };
+    report["signatures"].as_array().unwrap().iter().map(cause).sorted_by_key(|(id, ..)| *id).collect()
 }
 
 pub fn text(value: &Value) -> &str {

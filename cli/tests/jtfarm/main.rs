@@ -6,6 +6,7 @@ mod bad_input;
 mod caching;
 mod campaigns;
 mod chaos;
+mod compiling_tests;
 mod containment;
 mod damage;
 mod derivation;

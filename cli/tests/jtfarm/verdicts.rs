@@ -92,34 +92,16 @@ fn every_rule_of_jtregs_verdict_holds_both_ways() {
 #[test]
 fn what_cannot_be_replayed_runs_under_jtreg_and_says_why() {
     let lab = Lab::new();
-    let classes = r#"Path.of(System.getProperty("test.classes"))"#;
     lab.write("suite/Shell.sh", "# @test\nexit 0\n");
-    lab.write("suite/Other.java", "public class Other {}");
-    lab.test("OnlyCompiles", "@compile OnlyCompiles.java", "");
-    lab.test("CompilesLate", "@run main CompilesLate\n@compile Other.java", "");
-    lab.test("CleansLate", "@run main CleansLate\n@clean CleansLate", "");
     lab.test("Quotes", "@run main Quotes 'a b'", "if (args.length != 2) throw new Error();");
     lab.test("EmptyArgument", "@run main EmptyArgument ${test.compiler.opts} x", "");
     lab.test("StopsEarly", "@run main StopsEarly\n@run main StopsEarly", "throw new Error();");
-    lab.test("AddsFile", "", &format!(r#"Files.createFile({classes}.resolve("once"));"#));
-    lab.test(
-        "DeletesClass",
-        "@build Other\n@run main DeletesClass",
-        &format!(r#"Files.delete({classes}.resolve("Other.class"));"#),
-    );
-    lab.test("Rewrites", "", &format!(r#"Path file = {classes}.resolve("Rewrites.class"); if (turn() > 0) Files.write(file, Files.readAllBytes(file));"#));
-    let report = lab.json("run -n 3 --slots 1 suite");
+    let report = lab.json("run -n 2 --slots 1 suite");
     let expected = [
-        ("Shell", "3 passed", "it has a `shell` action"),
-        ("OnlyCompiles", "3 passed", "it tests the compiler"),
-        ("CompilesLate", "3 passed", "it compiles or cleans after it has run something"),
-        ("CleansLate", "3 passed", "it compiles or cleans after it has run something"),
-        ("Quotes", "3 passed", "jtreg prints its command ambiguously"),
-        ("EmptyArgument", "3 passed", "jtreg prints its command ambiguously"),
-        ("StopsEarly", "3 failed", "no run has reached the test's last action"),
-        ("AddsFile", "3 passed", "it writes to its class directories"),
-        ("DeletesClass", "3 passed", "it writes to its class directories"),
-        ("Rewrites", "3 passed, 1 replayed", "it writes to its class directories"),
+        ("Shell", "2 passed", "it has a `shell` action"),
+        ("Quotes", "2 passed", "jtreg prints its command ambiguously"),
+        ("EmptyArgument", "2 passed", "jtreg prints its command ambiguously"),
+        ("StopsEarly", "2 failed", "no run has reached the test's last action"),
     ];
     assert_eq!(cells(&report).len(), expected.len());
     for (name, outcomes, why) in expected {

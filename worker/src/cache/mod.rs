@@ -4,6 +4,7 @@
 //! here can be stale. A job's cache brings the two together.
 
 mod classes;
+mod compiling_recipes;
 mod directory;
 mod farm;
 mod recipes;
@@ -29,16 +30,19 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use self::classes::{Availability, Classes, Left};
+use self::compiling_recipes::CompilingRecipes;
 pub use self::directory::Cache;
 use self::directory::lock;
 use self::recipes::Recipes;
-pub use self::snapshot::{Snapshot, copy_tree, fingerprint};
+pub use self::snapshot::Snapshot;
+use crate::compile::ClassFiles;
 use crate::context::Context;
 
 pub struct JobCache {
     context: Arc<Context>,
     pub classes: Classes,
     pub recipes: Recipes,
+    compiling_recipes: CompilingRecipes,
     /// What replays have used, by test.
     captured: Mutex<HashMap<(String, RecipeShape), Arc<Captured>>>,
     texts: Mutex<Vec<Arc<Path>>>,
@@ -46,7 +50,14 @@ pub struct JobCache {
 
 pub struct Captured {
     pub recipe: Recipe,
-    pub classes: Arc<Snapshot>,
+    pub classes: CapturedClasses,
+}
+
+pub enum CapturedClasses {
+    /// All runs of the test use this directory, and must leave it as it is.
+    Compiled(Arc<Snapshot>),
+    /// The recipe compiles the rest, so each run starts from a copy of these.
+    Initial(ClassFiles),
 }
 
 /// How a test shared its jtreg process.
@@ -95,6 +106,7 @@ impl JobCache {
             context: context.clone(),
             classes: Classes::open(context, job, campaign, stamps)?,
             recipes: Recipes::open(&context.cache, job)?,
+            compiling_recipes: CompilingRecipes::open(context, job, stamps),
             captured: Mutex::default(),
             texts: Mutex::default(),
         })
@@ -121,6 +133,23 @@ impl JobCache {
     }
 
     fn mode(&self, test: &Test, shape: RecipeShape, classes: Availability) -> CellMode {
+        if !self.must_compile(test, shape, classes) {
+            return self.mode_without_compiling(test, shape, classes);
+        }
+        match self.compiling_recipes.get(test, shape) {
+            None => CellMode::Capturing,
+            Some(Ok(_)) => CellMode::Replayable,
+            Some(Err(reason)) => CellMode::JtregOnly(reason),
+        }
+    }
+
+    /// Whether each of the test's replays must do its compilations too.
+    fn must_compile(&self, test: &Test, shape: RecipeShape, classes: Availability) -> bool {
+        let mode = self.mode_without_compiling(test, shape, classes);
+        matches!(mode, CellMode::JtregOnly(reason) if CompilingRecipes::serves(&reason))
+    }
+
+    fn mode_without_compiling(&self, test: &Test, shape: RecipeShape, classes: Availability) -> CellMode {
         match (self.recipes.get(test, shape), classes) {
             (Some(Err(reason)), _) => CellMode::JtregOnly(reason),
             (None, _) | (_, Availability::Missing) => CellMode::Capturing,
@@ -136,12 +165,18 @@ impl JobCache {
         if let Some(captured) = lock(&self.captured).get(&key) {
             return Some(captured.clone());
         }
+        if self.must_compile(test, shape, self.classes.availability(test)) {
+            let recipe = self.compiling_recipes.get(test, shape)?.ok()?;
+            let classes = CapturedClasses::Initial(self.compiling_recipes.initial_classes(test, shape)?);
+            return Some(Arc::new(Captured { recipe, classes }));
+        }
         let recipe = self.recipes.get(test, shape)?.ok()?;
         // The commands show whether this jtreg lays its classes out in the way that is known.
         let commands = serde_json::to_string(&recipe).expect("a recipe can be encoded");
         let classes = self.classes.snapshot(test, |directory| {
             commands.contains(format!("classes\\u0000/{}", directory.display()).trim_end_matches('/'))
         })?;
+        let classes = CapturedClasses::Compiled(classes);
         Some(lock(&self.captured).entry(key).or_insert(Arc::new(Captured { recipe, classes })).clone())
     }
 
@@ -177,7 +212,11 @@ impl JobCache {
                 .keep(test, &Left { directories, jtr, ended, is_complete, was_alone: company.tests == 1 })?;
         }
         self.recipes.keep(test, shape, &recipe)?;
-        Ok(match self.mode(test, shape, self.classes.availability(test)) {
+        let classes = self.classes.availability(test);
+        if let Some(directories) = directories.filter(|_| self.must_compile(test, shape, classes)) {
+            self.compiling_recipes.keep(capture, shape, &directories, ended)?;
+        }
+        Ok(match self.mode(test, shape, classes) {
             CellMode::Capturing => CellMode::JtregOnly(NotReplayable::Incomplete),
             mode => mode,
         })

@@ -1,6 +1,5 @@
 //! One test's classes as a directory, for replays.
 
-use std::fs;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io;
 use std::os::unix::fs::MetadataExt;
@@ -35,7 +34,7 @@ impl Snapshot {
 }
 
 /// Goes by sizes and times. A test that writes the same bytes again would slip past a content hash.
-pub fn fingerprint(directory: &Path) -> u64 {
+fn fingerprint(directory: &Path) -> u64 {
     let hash = |entry: DirEntry| {
         let mut hasher = DefaultHasher::new();
         (entry.path(), entry.metadata().ok().map(|it| (it.len(), it.mtime(), it.mtime_nsec())))
@@ -43,17 +42,4 @@ pub fn fingerprint(directory: &Path) -> u64 {
         hasher.finish()
     };
     WalkDir::new(directory).into_iter().flatten().map(hash).fold(0, u64::wrapping_add)
-}
-
-pub fn copy_tree(from: &Path, to: &Path) -> io::Result<()> {
-    for entry in WalkDir::new(from) {
-        let entry = entry?;
-        let target = to.join(entry.path().strip_prefix(from).map_err(io::Error::other)?);
-        if entry.file_type().is_dir() {
-            fs::create_dir_all(target)?
-        } else {
-            fs::copy(entry.path(), target).map(drop)?
-        }
-    }
-    Ok(())
 }

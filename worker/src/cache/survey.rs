@@ -29,24 +29,21 @@ impl Survey {
         let base = Path::new(&directories.base);
         let mut classes = ClassFiles::default();
         let mut entries: Vec<(PathBuf, Metadata)> = Vec::new();
-        for used in directories.used.iter().map(Path::new).filter(|used| base.join(used).exists()) {
-            classes.directories.extend(base.join(used).is_dir().then(|| used.to_owned()));
-            let is_another_tests =
-                |entry: &DirEntry| entry.depth() > 0 && !is_own(used) && is_own(Path::new(entry.file_name()));
-            for entry in WalkDir::new(base.join(used)).into_iter().filter_entry(|it| !is_another_tests(it)) {
-                let Ok(entry) = entry else { return Ok(None) };
-                let relative = entry.path().strip_prefix(base).map_err(io::Error::other)?.to_owned();
-                if entry.file_type().is_file() && is_class(&relative) {
-                    let Ok(bytes) = fs::read(entry.path()) else { return Ok(None) };
-                    classes.files.insert(relative.clone(), bytes);
-                }
-                // This comes after the reading, so that it shows a change during that.
-                let Ok(metadata) = entry.metadata() else { return Ok(None) };
-                if metadata.is_file() && metadata.modified()? > ended {
-                    return Ok(None);
-                }
-                entries.push((relative, metadata));
+        classes
+            .directories
+            .extend(directories.used.iter().map(PathBuf::from).filter(|it| base.join(it).is_dir()));
+        for entry in class_entries(directories) {
+            let Ok((relative, entry)) = entry else { return Ok(None) };
+            if entry.file_type().is_file() && is_class(&relative) {
+                let Ok(bytes) = fs::read(entry.path()) else { return Ok(None) };
+                classes.files.insert(relative.clone(), bytes);
             }
+            // This comes after the reading, so that it shows a change during that.
+            let Ok(metadata) = entry.metadata() else { return Ok(None) };
+            if metadata.is_file() && metadata.modified()? > ended {
+                return Ok(None);
+            }
+            entries.push((relative, metadata));
         }
         let mut shows_writes =
             entries.iter().any(|(path, metadata)| is_own(path) && !metadata.is_dir() && !is_class(path));
@@ -66,6 +63,23 @@ impl Survey {
         }
         Ok(Some(Self { classes, shows_writes, shows_shared_writes }))
     }
+}
+
+/// All that is in a test's class directories, each with its path from their base.
+pub fn class_entries(
+    directories: &ClassDirectories,
+) -> impl Iterator<Item = io::Result<(PathBuf, DirEntry)>> {
+    let base = Path::new(&directories.base);
+    let existing = directories.used.iter().map(Path::new).filter(|used| base.join(used).exists());
+    let entries = existing.flat_map(|used| {
+        let is_another_tests =
+            |entry: &DirEntry| entry.depth() > 0 && !is_own(used) && is_own(Path::new(entry.file_name()));
+        WalkDir::new(base.join(used)).into_iter().filter_entry(move |entry| !is_another_tests(entry))
+    });
+    entries.map(move |entry| {
+        let entry = entry?;
+        Ok((entry.path().strip_prefix(base).map_err(io::Error::other)?.to_owned(), entry))
+    })
 }
 
 /// When the test's own code started, and for how long it ran if anything was compiled afterwards.

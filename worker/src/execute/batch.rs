@@ -457,14 +457,13 @@ impl Batch {
             return Ok(Finished { cache_change, ..Attempt::Again.into() });
         }
 
-        let millis = jtr.property("elapsed").split(' ').next().and_then(|millis| millis.parse().ok());
         let completed = Completed {
             jtr: &jtr,
             jtr_text: Some(&text),
             scratch: Path::new(&stem),
             last_jvm: last_jvm(&jtr),
             way: Way::Jtreg,
-            duration: Duration::from_millis(millis.unwrap_or(0)),
+            duration: Duration::from_millis(jtr.elapsed_millis().unwrap_or(0)),
             seed: place.run_options.seed(),
             is_sample: self.0.assignment.runs[index].is_sample,
         };

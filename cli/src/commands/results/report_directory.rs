@@ -92,7 +92,7 @@ fn earlier_results(work: &Path, known: &[Prefixed]) -> Vec<Prefixed> {
         // A .jtr file anywhere else is one that a test has left among its own files.
         let prefix =
             name.strip_suffix(&format!("{}.jtr", result_stem(&test))).filter(|it| prefixes.contains(it))?;
-        let millis: f64 = jtr.property("elapsed").split(' ').next()?.parse().unwrap_or(0.0);
+        let millis = jtr.elapsed_millis().unwrap_or(0) as f64;
         Some((
             prefix.to_owned(),
             Entry { name: test, status: jtr.status, not_run: None, seconds: millis / 1000.0 },

@@ -24,7 +24,7 @@ use super::interference::{Interrupted, settle, unless_starved, wait_for_room};
 use super::supervision::Supervision;
 use super::verdict::{Completed, judge};
 use super::{Executor, Task, Tell, broken, record_agent_use};
-use crate::cache::{Captured, copy_tree, fingerprint};
+use crate::cache::{Captured, CapturedClasses};
 use crate::context::blocking;
 
 #[derive(Clone)]
@@ -63,15 +63,16 @@ impl Replay {
 
     async fn attempt(self) -> io::Result<Finished> {
         let (task, replay) = (self.0.clone(), self.clone());
-        let lost = || Finished { cache_change: Some(CacheChange::ClassesLost), ..Attempt::Again.into() };
-        let Some(captured) = blocking(move || replay.look_up()).await else { return Ok(lost()) };
+        let Some(captured) = blocking(move || replay.look_up()).await else {
+            return Ok(to_be_captured_again());
+        };
         let idle = match captured.counted.1.recipe.uses_agents() {
             true => task.context.idle_agents.take(&task, self.may_share_agents()).await,
             false => None,
         };
         let ((keeper, used), replay) = (idle.unzip(), self.clone());
         let Some((mut directory, sequence)) = blocking(move || replay.lay_out(used, captured)).await? else {
-            return Ok(lost());
+            return Ok(to_be_captured_again());
         };
         let mut supervision = match keeper {
             Some(keeper) => Supervision::resume(&task.context, &directory.sandbox, keeper),
@@ -154,27 +155,25 @@ impl Replay {
         sequence: Sequence<(Test, Arc<Captured>)>,
     ) -> io::Result<Option<(WorkDirectory, Sequence<Playable>)>> {
         let mut directory = used.map_or_else(|| WorkDirectory::new(&self.0.context.workspace), Ok)?;
-        let mut playable = |(test, captured): (Test, Arc<Captured>), needs_own_classes: bool| {
+        let mut playable = |(test, captured): (Test, Arc<Captured>)| {
             directory.add_agent_files(&captured.recipe)?;
-            let mut classes = captured.classes.directory.clone();
-            if needs_own_classes {
-                if !captured.classes.is_intact() {
-                    self.0.ready.cache.discard_classes(&test, &captured.classes, false);
+            let classes = match &captured.classes {
+                CapturedClasses::Compiled(snapshot) if snapshot.is_intact() => snapshot.directory.clone(),
+                CapturedClasses::Compiled(snapshot) => {
+                    self.0.ready.cache.discard_classes(&test, snapshot, false);
                     return Ok(None);
                 }
-                let copy = directory.next_classes_directory();
-                copy_tree(&classes, &copy)?;
-                classes = copy;
-            }
-            let fingerprint = needs_own_classes.then(|| fingerprint(&classes));
-            Ok::<_, io::Error>(Some(Playable { test, captured, classes, fingerprint }))
+                CapturedClasses::Initial(files) => {
+                    let own = directory.next_classes_directory();
+                    files.write(&own).map(|()| own)?
+                }
+            };
+            Ok::<_, io::Error>(Some(Playable { test, captured, classes }))
         };
-        let predecessors = sequence.predecessors.into_iter().map(|it| playable(it, true));
-        let predecessors: Option<Vec<Playable>> = predecessors.collect::<io::Result<_>>()?;
-        let counted = playable(sequence.counted, self.assigned().needs_own_classes)?;
-        Ok(predecessors
-            .zip(counted)
-            .map(|(predecessors, counted)| (directory, Sequence { predecessors, counted })))
+        let predecessors: Option<Vec<Playable>> =
+            sequence.predecessors.into_iter().map(&mut playable).collect::<io::Result<_>>()?;
+        let sequence = predecessors.zip(playable(sequence.counted)?);
+        Ok(sequence.map(|(predecessors, counted)| (directory, Sequence { predecessors, counted })))
     }
 
     fn conclude(
@@ -185,29 +184,18 @@ impl Replay {
         played: Played,
     ) -> io::Result<Finished> {
         let Played { ref jtr, duration, last_jvm, agent_use } = played;
-        let (Playable { test, captured, classes, .. }, ready) = (playable, &self.0.ready);
-        let wrote_classes = match playable.fingerprint {
-            Some(before) => fingerprint(classes) != before,
-            None => !captured.classes.is_intact(),
-        };
-        // Classes that are gone were removed from the cache, which says nothing of this test.
-        if wrote_classes && !classes.exists() {
-            ready.cache.discard_classes(test, &captured.classes, false);
-            return Ok(Finished { cache_change: Some(CacheChange::ClassesLost), ..Attempt::Again.into() });
+        let ready = &self.0.ready;
+        // Classes that changed under a run may have decided its verdict. If they are gone, the test is not to blame.
+        if let CapturedClasses::Compiled(snapshot) = &playable.captured.classes
+            && !snapshot.is_intact()
+        {
+            ready.cache.discard_classes(&playable.test, snapshot, snapshot.directory.exists());
+            return Ok(to_be_captured_again());
         }
-        let for_jtreg = |reason| Some(CacheChange::Mode(CellMode::JtregOnly(reason)));
-        let cache_change = if wrote_classes {
-            ready.cache.discard_classes(test, &captured.classes, true);
-            for_jtreg(NotReplayable::WritesClasses)
-        } else if jtr.status.is_timeout() && ready.job.options.has(OptionName::TimeoutHandler) {
-            for_jtreg(NotReplayable::Option("-timeoutHandler".to_owned()))
-        } else {
-            self.assigned().needs_own_classes.then_some(CacheChange::ClassesUntouched)
-        };
-        // Shared classes that changed under a run may have decided its verdict.
-        if wrote_classes && !self.assigned().needs_own_classes {
-            return Ok(Finished { cache_change, ..Attempt::Again.into() });
-        }
+        let needs_handler = jtr.status.is_timeout() && ready.job.options.has(OptionName::TimeoutHandler);
+        let cache_change = needs_handler.then(|| {
+            CacheChange::Mode(CellMode::JtregOnly(NotReplayable::Option("-timeoutHandler".to_owned())))
+        });
         // Predecessors that the job names are part of its experiment, and jtreg's control runs have them too.
         let has_shared = ready.job.predecessors.is_empty() && !agent_use.predecessors.is_empty();
         let completed = Completed {
@@ -224,6 +212,10 @@ impl Replay {
         record_agent_use(&ready.job, &mut attempt, agent_use);
         Ok(Finished { attempt, cache_change, isolation: None })
     }
+}
+
+fn to_be_captured_again() -> Finished {
+    Finished { cache_change: Some(CacheChange::ClassesLost), ..Attempt::Again.into() }
 }
 
 async fn play_in_turn(mut player: Player<'_, '_>, sequence: &Sequence<Playable>) -> io::Result<Played> {

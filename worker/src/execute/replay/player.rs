@@ -29,10 +29,8 @@ use crate::workspace::exclusive_lock_file;
 pub struct Playable {
     pub test: Test,
     pub captured: Arc<Captured>,
-    /// The cache's own, or a copy of them.
+    /// Laid out as jtreg's `classes` directory is.
     pub classes: PathBuf,
-    /// Of a copy of the classes.
-    pub fingerprint: Option<u64>,
 }
 
 pub struct Played {
