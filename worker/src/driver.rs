@@ -28,7 +28,8 @@ use crate::requires;
 use crate::spool::Spool;
 
 const DISK_CHECK_INTERVAL: Duration = Duration::from_millis(250);
-const JDK_CHECK_INTERVAL: Duration = Duration::from_secs(2);
+/// For JDKs that have been rebuilt, and for agent JVMs that are no longer needed.
+const CHECK_INTERVAL: Duration = Duration::from_secs(2);
 const UPLOADS_AT_ONCE: usize = 2;
 /// How long the last heartbeat and the last files get before the worker exits.
 const WIND_UP: Duration = Duration::from_millis(250);
@@ -86,7 +87,7 @@ impl Driver {
         let (mut driver, mut inbox) = Self::start(connection, context, spool)?;
         let link = link::stay_connected(driver.connection.clone(), driver.inputs.clone());
         tokio::pin!(link);
-        let (mut jdk_checks, mut is_draining) = (tokio::time::interval(JDK_CHECK_INTERVAL), false);
+        let (mut checks, mut is_draining) = (tokio::time::interval(CHECK_INTERVAL), false);
         while !core.is_done() {
             let first = tokio::select! {
                 refusal = &mut link => return Err(WorkerError::Refused(refusal)),
@@ -96,8 +97,9 @@ impl Driver {
                     is_draining = true;
                     Some(Event::Drain.into())
                 }
-                _ = jdk_checks.tick() => {
+                _ = checks.tick() => {
                     driver.check_jdks();
+                    driver.close_expired_agents();
                     None
                 }
             };
@@ -129,8 +131,6 @@ impl Driver {
         let (context, (uploads, reports)) = (Arc::new(context), (connection.clone(), inputs.clone()));
         runtime.spawn_blocking(move || keep_spool(spool, spool_inbox, &uploads, &reports));
         runtime.spawn(watch_disk(context.clone(), inputs.clone()));
-        let shared = context.clone();
-        runtime.spawn(async move { shared.idle_agents.close_expired_forever(&shared).await });
         let driver = Self {
             connection,
             link: Link::new(context.workspace.identity.clone()),
@@ -256,6 +256,11 @@ impl Driver {
 
     fn in_background(&self, work: impl FnOnce() + Send + 'static) {
         self.runtime().spawn_blocking(work);
+    }
+
+    fn close_expired_agents(&self) {
+        let (context, has_tasks) = (self.context.clone(), !self.tasks.is_empty());
+        self.runtime().spawn(async move { context.idle_agents.close_expired(&context, has_tasks).await });
     }
 
     fn check_jdks(&self) {

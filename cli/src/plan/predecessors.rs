@@ -16,7 +16,8 @@ pub fn add(plan: &mut Plan, more: &[String]) -> Result<()> {
         let missing = named.filter(|name| suite.tests.iter().all(|test| test.name != *name)).collect_vec();
         for name in &missing {
             let cannot = || format!("`after={name}` must name one test by its path within {}", suite.root);
-            let mut found = select(&[format!("{}/{name}", suite.root)], &[]).with_context(cannot)?;
+            let mut found =
+                select(std::slice::from_ref(name), &[suite.root.clone().into()]).with_context(cannot)?;
             let selected = found.pop().with_context(cannot)?;
             ensure!(selected.tests.keys().eq([name]), cannot());
             let outside: Vec<String> = selected.outside.iter().map(|path| text(path)).try_collect()?;

@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use crate::lab::{Lab, SKIPPED_EXCEPTION, causes, cell, cells, counts, text};
+use crate::lab::{Lab, SKIPPED_EXCEPTION, causes, cell, cells, counts, text, wait_until};
 
 const NOTE_PID: &str = r#"Files.writeString(NOTES.resolve(System.getProperty("test.name") + ".pid." + turn()), "" + ProcessHandle.current().pid());"#;
 
@@ -37,7 +37,7 @@ fn every_ending_has_the_verdict_and_the_signature_that_it_has_under_jtreg() {
     }
     assert_eq!(causes(&replayed), causes(&under_jtreg));
     assert!(causes(&replayed).iter().any(|(_, title, _)| title.contains("Hangs.main")), "{replayed}");
-    assert_eq!(lab.processes("AgentServer"), []);
+    wait_until(|| lab.processes("AgentServer").is_empty());
 }
 
 #[test]
@@ -51,7 +51,10 @@ fn a_repeat_gets_a_fresh_agent_and_a_pass_shares_one() {
     let runs = lab.json("report --runs");
     for pass in runs.as_array().unwrap().iter().into_group_map_by(|run| run["ordinal"].to_string()).values() {
         assert!(pass.iter().map(|run| &run["agents"][0]["agent"]).all_equal(), "{runs}");
-        assert_eq!(pass.iter().map(|run| &run["agents"][0]["turn"]).collect_vec(), [0, 1, 2]);
+        assert_eq!(
+            pass.iter().map(|run| run["agents"][0]["turn"].to_string()).sorted().collect_vec(),
+            ["0", "1", "2"]
+        );
     }
 
     assert_eq!(

@@ -12,7 +12,8 @@ use crate::keeper::Keeper;
 
 /// jtreg keeps an idle agent for as long.
 const IDLE_LIMIT: Duration = Duration::from_secs(30);
-const EXPIRY_CHECK_INTERVAL: Duration = Duration::from_secs(1);
+/// On a worker that has nothing to do, a pass is over unless its next lease comes within this time.
+const LEASE_GAP: Duration = Duration::from_secs(1);
 
 /// The one that has waited longest comes first.
 #[derive(Default)]
@@ -60,11 +61,9 @@ impl IdleAgents {
         self.close_where(&task.context, is_in_the_way).await;
     }
 
-    pub async fn close_expired_forever(&self, context: &Context) {
-        loop {
-            tokio::time::sleep(EXPIRY_CHECK_INTERVAL).await;
-            self.close_where(context, |idle| idle.since.elapsed() > IDLE_LIMIT).await;
-        }
+    pub async fn close_expired(&self, context: &Context, has_tasks: bool) {
+        let limit = if has_tasks { IDLE_LIMIT } else { LEASE_GAP };
+        self.close_where(context, |idle| idle.since.elapsed() > limit).await;
     }
 
     pub async fn close_all(&self, context: &Context) {
