@@ -349,6 +349,9 @@ impl LiveCampaign {
         let cell = &self.cells[id.0 as usize];
         let remaining = limit - below(&state.done, limit);
         let platform = self.plan.build(self.plan.setup(cell.cell)).platform;
+        let is_in_agent_mode =
+            self.plan.setup(cell.cell).options.mode == jtfarm_model::ExecutionMode::AgentVm;
+        let millis = state.recent_millis.unwrap_or(UNMEASURED);
         let place = cell.taken.gaps(&(0..limit)).next().map(|gap| Place {
             key: QueueKey {
                 platform,
@@ -357,8 +360,9 @@ impl LiveCampaign {
             },
             turn: Turn {
                 ordinal: gap.start,
-                millis: Reverse(state.recent_millis.unwrap_or(UNMEASURED)),
+                length: Reverse(if is_in_agent_mode { UNMEASURED } else { millis }),
                 cell: id,
+                millis,
             },
             runs: limit - below(&cell.taken, limit),
         });

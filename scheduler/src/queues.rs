@@ -30,8 +30,10 @@ pub struct Inputs {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Turn {
     pub ordinal: u32,
-    pub millis: Reverse<u32>,
+    /// The same for all cells in agent mode. What a test finds in its agent must not depend on how long others take.
+    pub length: Reverse<u32>,
     pub cell: CellId,
+    pub millis: u32,
 }
 
 #[derive(Default)]
@@ -89,10 +91,10 @@ impl Queues {
 
 impl Place {
     fn unmeasured_runs(&self) -> u64 {
-        if self.turn.millis.0 == UNMEASURED { self.runs.into() } else { 0 }
+        if self.turn.millis == UNMEASURED { self.runs.into() } else { 0 }
     }
 
     fn measured_millis(&self) -> u128 {
-        (u128::from(self.runs) - u128::from(self.unmeasured_runs())) * u128::from(self.turn.millis.0)
+        (u128::from(self.runs) - u128::from(self.unmeasured_runs())) * u128::from(self.turn.millis)
     }
 }

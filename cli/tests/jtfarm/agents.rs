@@ -51,10 +51,7 @@ fn a_repeat_gets_a_fresh_agent_and_a_pass_shares_one() {
     let runs = lab.json("report --runs");
     for pass in runs.as_array().unwrap().iter().into_group_map_by(|run| run["ordinal"].to_string()).values() {
         assert!(pass.iter().map(|run| &run["agents"][0]["agent"]).all_equal(), "{runs}");
-        assert_eq!(
-            pass.iter().map(|run| run["agents"][0]["turn"].to_string()).sorted().collect_vec(),
-            ["0", "1", "2"]
-        );
+        assert_eq!(pass.iter().map(|run| &run["agents"][0]["turn"]).collect_vec(), [0, 1, 2]);
     }
 
     assert_eq!(
