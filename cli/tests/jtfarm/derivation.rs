@@ -54,6 +54,7 @@ pub fn jtreg(job: &Job, run_options: &RunOptions, work: &str, tests: Vec<&str>) 
         lock: &lock,
         concurrency: 1,
         observer: None,
+        timeout_handler: None,
         tests,
     }
     .words();
