@@ -105,6 +105,9 @@ class Lab:
         own = [word.replace("@JDK@", str(self.jdk)) for word in case]
         return ["test-prebuilt", "TEST_JOBS=2", *(f"{name}={path}" for name, path in paths.items()), *own]
 
+    def run(self, command: list[str]) -> subprocess.CompletedProcess[str]:
+        return subprocess.run(command, cwd=self.tree, capture_output=True, text=True, check=False)
+
     def make(self, case: list[str]) -> list[Call]:
         calls = Path(tempfile.mkdtemp(dir=self.scratch))
         java = self.scratch / "stand-in/bin/java"
@@ -112,7 +115,7 @@ class Lab:
         java.write_text(STAND_IN.format(calls=calls, status=2 if "RETRY_COUNT" in str(case) else 0))
         java.chmod(0o755)
         own = [f"OUTPUTDIR={self.scratch}/make", f"JTREG_JDK={java.parent.parent}"]
-        done = subprocess.run(["make", *self.words(case), *own], cwd=self.tree, capture_output=True, text=True)
+        done = self.run(["make", *self.words(case), *own])
         found = []
         for call in sorted(calls.iterdir(), key=lambda path: int(path.name)):
             words = call.read_text().splitlines()
@@ -122,14 +125,20 @@ class Lab:
 
     def jtfarm(self, case: list[str]) -> Any:
         command = [JTFARM, "--data-dir", str(self.scratch / "data"), "--json", "run", "--dry-run", *self.words(case)]
-        done = subprocess.run(command, cwd=self.tree, capture_output=True, text=True)
+        done = self.run(command)
         return json.loads(done.stdout) if done.returncode == 0 else sys.exit(done.stderr)
 
     def listed(self, suite: str, options: list[str], selectors: list[str]) -> set[str]:
         own = ("-workDir:", "-reportDir:", "-report:", "-verbose:", "-observer", "-vmoption:-Djava.io.tmpdir=")
-        command = [f"{self.jdk}/bin/java", "-XX:TieredStopAtLevel=1", "-jar", f"{JTREG_HOME}/lib/jtreg.jar", "-listtests"]
+        command = [
+            f"{self.jdk}/bin/java",
+            "-XX:TieredStopAtLevel=1",
+            "-jar",
+            f"{JTREG_HOME}/lib/jtreg.jar",
+            "-listtests",
+        ]
         command += [f"-w:{self.scratch}/work/{suite}", "-nr", *(it for it in options if not it.startswith(own))]
-        done = subprocess.run([*command, *selectors], cwd=self.tree, capture_output=True, text=True)
+        done = self.run([*command, *selectors])
         if "Tests found: " not in done.stdout and "No tests selected" not in done.stdout + done.stderr:
             sys.exit(f"jtreg listed nothing:\n{done.stdout}{done.stderr}")
         return set(re.findall(r"^\S+\.(?:java|sh|html|jasm|jcod)(?:#\S+)?$", done.stdout, re.MULTILINE))

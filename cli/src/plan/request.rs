@@ -38,7 +38,7 @@ impl Request {
         let mut typed = CommandLine::parse(&arguments.jtreg_arguments, here, &run_options())?;
         let mut of_make = Vec::new();
         for (line, directory) in [(&mut written, file.directory.as_path()), (&mut typed, here)] {
-            let tests = variables.take_from(&mut line.tests, directory)?;
+            let tests = variables.take_from(&mut line.tests, line.base.as_deref().unwrap_or(directory))?;
             line.tests.extend(tests.iter().cloned());
             of_make.extend(tests);
         }
