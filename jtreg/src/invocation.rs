@@ -4,6 +4,8 @@ use std::path::Path;
 
 use jtfarm_model::{Job, JtregOptions, OptionName};
 
+use crate::observer;
+
 /// Older versions of jtreg refuse a higher `-conc`.
 pub const MAX_CONCURRENCY: u32 = 50;
 pub const SEED_PROPERTY: &str = "jdk.test.lib.random.seed";
@@ -88,7 +90,7 @@ pub struct Invocation<'a> {
     /// Taken by tests that need exclusive access.
     pub lock: &'a str,
     pub concurrency: u32,
-    /// The classes of the [observer](crate::observer), for live output.
+    /// The classes of the [`observer`], for live output.
     pub observer: Option<&'a Path>,
     /// The classes of the [timeout handler](crate::timeout_handler), for virtual threads.
     pub timeout_handler: Option<&'a Path>,
@@ -116,8 +118,9 @@ impl Invocation<'_> {
         let passing = if self.job.keep.passing_files.is_empty() { "" } else { ",pass" };
         words.push(format!("-retain:fail,error,*.jfr,*_new{passing}"));
         words.extend(["-verbose", "-noreport"].map(String::from));
-        words.extend(self.observer.into_iter().flat_map(crate::observer::arguments));
         words.extend(self.timeout_handler.into_iter().flat_map(crate::timeout_handler::arguments));
+        let observing = self.observer.iter().flat_map(|classes| observer::options(classes, observer::CLASS));
+        words.extend(observing.map(|option| option.to_string()));
         words.extend([format!("-w:{}", self.work), format!("-conc:{}", self.concurrency)]);
         if !self.job.options.has(OptionName::Lock) {
             words.push(format!("-lock:{}", self.lock));

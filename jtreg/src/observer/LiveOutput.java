@@ -1,12 +1,25 @@
 package jtfarm;
 
 import com.sun.javatest.TestResult;
+import com.sun.javatest.regtest.agent.Alarm;
 import com.sun.javatest.regtest.report.BasicObserver;
 import java.nio.charset.StandardCharsets;
+import java.util.concurrent.Semaphore;
+import java.util.concurrent.TimeUnit;
 
 /** Copies what each test prints to jtreg's standard output at once, in lines that jtfarm reads. */
 public class LiveOutput extends BasicObserver implements TestResult.Observer {
     private static final int PIECE = 8192;
+
+    /**
+     * Also keeps any action from timing out, by occupying the one thread on which jtreg's alarms go off.
+     * jtreg's own -debug does that too, but with it some builds of jtreg 8 fail every action in an agent.
+     */
+    public static class WithoutTimeouts extends LiveOutput {
+        public WithoutTimeouts() {
+            Alarm.schedule(0, TimeUnit.SECONDS, null, new Semaphore(0)::acquireUninterruptibly);
+        }
+    }
 
     @Override
     public void startingTest(TestResult test) {

@@ -3,12 +3,17 @@
 
 use std::path::Path;
 
+use jtfarm_model::{JtregOption, OptionName};
+
 pub const SOURCE_FILE: &str = "LiveOutput.java";
 pub const SOURCE: &str = include_str!("LiveOutput.java");
+pub const CLASS: &str = "jtfarm.LiveOutput";
+/// With this one, no action times out either.
+pub const CLASS_WITHOUT_TIMEOUTS: &str = "jtfarm.LiveOutput$WithoutTimeouts";
 
-/// The options that have jtreg load the observer from this directory of classes.
-pub fn arguments(classes: &Path) -> [String; 2] {
-    [format!("-observerDir:{}", classes.display()), "-observer:jtfarm.LiveOutput".to_owned()]
+/// The options that have jtreg load one of these from this directory of classes.
+pub fn options(classes: &Path, class: &str) -> [JtregOption; 2] {
+    [OptionName::ObserverDir.with(classes.display()), OptionName::Observer.with(class)]
 }
 
 /// Some text that a test has added to one of its streams.

@@ -7,11 +7,12 @@ use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
+use jtfarm_jtreg::agent::AGENT_ID_MESSAGE;
 use jtfarm_jtreg::install::harness_java;
 use jtfarm_jtreg::invocation::{Invocation, RunOptions};
 use jtfarm_jtreg::jtr::{Jtr, PRINTED_STREAMS, result_stem};
-use jtfarm_jtreg::observer::Observed;
+use jtfarm_jtreg::observer::{self, Observed};
 use jtfarm_jtreg::secrets::{HiddenLines, Secrets};
 use jtfarm_jtreg::status::StatusKind;
 use jtfarm_model::text::{printable, printable_lines};
@@ -24,7 +25,7 @@ use tokio::task::JoinSet;
 
 use super::Reproduction;
 use super::debugger::{Debuggers, plain_command};
-use super::launcher::{Launch, Launchers, MARKS};
+use super::launcher::{Launch, Launchers};
 use crate::arguments::TerminalArguments;
 use crate::commands::kept_runs;
 use crate::farm::Farm;
@@ -32,6 +33,8 @@ use crate::{Exit, FarmFailed, view};
 
 /// How the `messages` of an action say what it is.
 const REASON: &str = "reason: ";
+const AGENT_NOT_STARTED: &str = "the agent JVM has ended before it could start the test. If it may have refused \
+                                 a flag, the same command without --foreground, --debug and --gdb names that flag";
 
 /// The action in which the stored run failed.
 struct FailedAction {
@@ -53,6 +56,8 @@ struct Session {
     jvms: JoinSet<Result<(Launch, bool)>>,
     is_debugging: bool,
     has_debugged: bool,
+    /// The process of an agent that has been started and has yet to connect to jtreg.
+    awaited_agent: Option<PathBuf>,
 }
 
 /// jtreg has a process group of its own, so that the terminal's signals reach only the test and its debugger.
@@ -86,11 +91,10 @@ pub async fn run(
         rustix::process::setrlimit(Resource::Core, Rlimit { current: most, maximum: most })?;
     }
     let Reproduction { job, suite, .. } = reproduction;
-    if job.options.conditions != Default::default() {
-        view::note(&format!(
-            "In the foreground it runs without {}.",
-            job.options.conditions.words().join(" ")
-        ));
+    let disturbances = job.options.disturbances.iter().map(ToString::to_string);
+    let unapplied: Vec<String> = job.options.conditions.words().into_iter().chain(disturbances).collect();
+    if !unapplied.is_empty() {
+        view::note(&printable(&format!("In the foreground it runs without {}.", unapplied.join(" "))));
     }
     let mut session = Session {
         directory,
@@ -103,6 +107,7 @@ pub async fn run(
         jvms: JoinSet::new(),
         is_debugging: false,
         has_debugged: false,
+        awaited_agent: None,
     };
     let mut launchers = Launchers::install(&job.build.jdk, &session.directory)
         .with_context(|| format!("cannot use the JDK {}", job.build.jdk))?;
@@ -137,18 +142,20 @@ impl Session {
         let jdks: Vec<&str> = options.values(OptionName::CompileJdk).chain([real_jdk.as_str()]).collect();
         let java = harness_java(variable("JTREG_JAVA"), variable("JAVA_HOME"), &jdks);
         let parent = self.directory.parent().expect("it is one of several");
-        let observer = jtfarm_worker::compile_observer(&java, &job.build.jtreg, parent)?;
+        let classes = jtfarm_worker::compile_observer(&java, &job.build.jtreg, parent)?;
 
         options.other.retain(|option| !matches!(option.name, OptionName::Observer | OptionName::ObserverDir));
-        options.other.push(OptionName::Debug.with(MARKS));
+        options.other.extend(observer::options(&classes, observer::CLASS_WITHOUT_TIMEOUTS));
         // jtreg then starts the compiler by itself.
         if !options.has(OptionName::CompileJdk) && self.failed.as_ref().is_none_or(|it| it.name != "compile")
         {
             options.other.push(OptionName::CompileJdk.with(real_jdk));
         }
-        // jtreg and its agent give up on each other after two minutes of silence, times this.
         if options.mode == ExecutionMode::AgentVm && self.debuggers.any() {
+            // jtreg gives up on an agent after two minutes of silence, times this.
             options.timeout_factor = Some(*TIMEOUT_FACTORS.end());
+            // Drivers do not get this flag, which has no effect, so no agent runs both them and other actions.
+            options.java_options.push("-da:jtfarm.NoSuchClass".to_owned());
         }
         job.keep.passing_files = vec!["*".to_owned()];
         let invocation = Invocation {
@@ -159,8 +166,8 @@ impl Session {
             work: &format!("{}/work", self.directory.display()),
             lock: &format!("{}/exclusive.lock", parent.display()),
             concurrency: 1,
-            observer: Some(&observer),
-            tests: vec![test],
+            observer: None,
+            tests: job.predecessors.iter().map(|earlier| earlier.name.as_str()).chain([test]).collect(),
         };
         let words = invocation.words();
         let mut command = Command::new(&words[0]);
@@ -199,6 +206,11 @@ impl Session {
                 launch = launchers.next() => self.start_jvm(launch?)?,
                 Some(jvm) = self.jvms.join_next() => {
                     let (launch, was_debugged) = jvm??;
+                    // jtreg would go on waiting for it, for minutes or hours.
+                    ensure!(
+                        self.awaited_agent.as_ref() != Some(&launch.process),
+                        FarmFailed(AGENT_NOT_STARTED.to_owned())
+                    );
                     self.is_debugging &= !was_debugged;
                     ended.push(launch);
                 }
@@ -212,9 +224,13 @@ impl Session {
             Some(Observed { stream: "messages", text, .. }) => {
                 if let Some(reason) = text.strip_prefix(REASON) {
                     reason.trim().clone_into(&mut self.reason);
+                } else if text.starts_with(AGENT_ID_MESSAGE) {
+                    self.awaited_agent = None;
                 }
             }
             Some(Observed { stream, text, .. }) if PRINTED_STREAMS.contains(&stream) => {
+                // A jtreg that does not name its agents has connected too, if a test prints.
+                self.awaited_agent = None;
                 self.streams.entry(stream.to_owned()).or_default().push(&text);
                 self.show_output(false);
             }
@@ -249,6 +265,9 @@ impl Session {
         let is_debugged = self.debuggers.any() && !self.is_debugging && self.is_wanted(&launch);
         self.has_debugged |= is_debugged;
         self.is_debugging |= is_debugged;
+        if launch.is_agent() {
+            self.awaited_agent = Some(launch.process.clone());
+        }
         let mut command = if is_debugged {
             self.debuggers.command(&mut launch, &self.directory)?
         } else {

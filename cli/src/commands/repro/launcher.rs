@@ -16,12 +16,10 @@ use rustix::fs::{CWD, Mode, mkfifoat};
 use tokio::io::{AsyncBufReadExt, BufReader, Lines};
 use tokio::net::unix::pipe;
 
-/// The value for jtreg's `-debug`, which also turns its timeouts off. It adds these to the JVMs that run the test,
-/// and they are taken off again here. A driver's agent gets only the first, so it is never a `main` action's too.
-pub const MARKS: &str = "-Djtfarm.foreground -Xjtfarm.foreground";
-const MARK: &str = "jtfarm.foreground";
 const AGENT_CLASS: &str = "com.sun.javatest.regtest.agent.AgentServer";
 const LAUNCHERS: [&str; 2] = ["java", "javac"];
+/// A shell's pattern for the arguments with which jtreg starts an action's JVM, and not a probe.
+const ACTION_ARGUMENTS: &str = "*.regtest.agent.AgentServer*|*.regtest.agent.MainWrapper*|*-J-Dtest.jdk=*";
 
 pub struct Launchers {
     directory: PathBuf,
@@ -53,7 +51,7 @@ impl Launchers {
             let (program, directory) = (quote(&format!("{real_jdk}/bin/{name}")), directory.display());
             let script = format!(
                 "#!/bin/sh\n\
-                 case \"$*\" in *-D{MARK}*) ;; *) exec {program} \"$@\" ;; esac\n\
+                 case \"$*\" in {ACTION_ARGUMENTS}) ;; *) exec {program} \"$@\" ;; esac\n\
                  exec 3>&1 4>&2\n\
                  command -p mkfifo {directory}/exit.$$ && echo $$ {name} >{directory}/started &&\n\
                  read code <{directory}/exit.$$\n\
@@ -79,7 +77,6 @@ impl Launchers {
             Err(_) => OsStr::from_bytes(word).to_owned(),
         };
         let (command, variables) = (fs::read(process.join("cmdline"))?, fs::read(process.join("environ"))?);
-        let is_mark = |word: &&[u8]| word.ends_with(MARK.as_bytes());
         let variable = |entry: &[u8]| {
             let equals = entry.iter().position(|&byte| byte == b'=')?;
             Some((OsStr::from_bytes(&entry[..equals]).to_owned(), with_real_jdk(&entry[equals + 1..])))
@@ -87,7 +84,7 @@ impl Launchers {
         Ok(Launch {
             program: Path::new(&self.real_jdk).join("bin").join(name),
             // The first two words are the shell and the script.
-            arguments: words(&command).skip(2).filter(|word| !is_mark(word)).map(with_real_jdk).collect(),
+            arguments: words(&command).skip(2).map(with_real_jdk).collect(),
             environment: words(&variables).filter_map(variable).collect(),
             process,
             exit_code: File::options()
