@@ -96,6 +96,11 @@ impl Jtr {
     }
 }
 
+/// The agent of some builds of jtreg 8 prints a line around each action, which jtreg takes out again.
+pub fn without_agent_separators(output: &str) -> String {
+    output.replace("------ This line is the stdout/stderr output separator ------\n", "")
+}
+
 /// Where jtreg writes a test's files, relative to the work directory and less the extension.
 pub fn result_stem(test: &str) -> String {
     let (file, id) = split_name(test);

@@ -6,6 +6,7 @@ use std::io;
 use std::task::Poll;
 use std::time::Duration;
 
+use jtfarm_jtreg::jtr::without_agent_separators;
 use rustix::process::Pid;
 use tokio::net::unix::pipe;
 
@@ -126,6 +127,6 @@ impl Stream {
             };
             self.push(&buffer[..length]);
         }
-        std::mem::replace(&mut self.capture, Capture::new(self.limit)).into_text()
+        without_agent_separators(&std::mem::replace(&mut self.capture, Capture::new(self.limit)).into_text())
     }
 }

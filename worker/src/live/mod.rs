@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
-use jtfarm_jtreg::jtr::{Jtr, PRINTED_STREAMS};
+use jtfarm_jtreg::jtr::{Jtr, PRINTED_STREAMS, without_agent_separators};
 use jtfarm_jtreg::secrets::HiddenLines;
 use jtfarm_model::{OptionName, RunOutput};
 use jtfarm_worker_core::{Assignment, TaskProgress};
@@ -145,7 +145,7 @@ impl Shared {
     fn flush(&self, ended: Option<usize>) {
         let State { streams, cut, .. } = &mut *self.state();
         for (&(index, stream), lines) in streams {
-            let text = lines.take(&self.ready.secrets, ended == Some(index));
+            let text = without_agent_separators(&lines.take(&self.ready.secrets, ended == Some(index)));
             if text.is_empty() {
                 continue;
             }
