@@ -15,8 +15,12 @@ use serde::{Deserialize, Serialize};
 use tempfile::NamedTempFile;
 
 const LIST: &str = ".jtfarm-files";
-/// What marks jtreg's work directory, and its report directory.
-const JTREG_MARKS: [&str; 2] = ["jtData", "reportdir.dat"];
+
+#[derive(Clone, Copy)]
+pub enum Purpose {
+    Work,
+    Report,
+}
 
 /// One line of the list. A later line for a name takes the place of an earlier one.
 #[derive(Clone, Serialize, Deserialize)]
@@ -29,6 +33,7 @@ struct Written {
 
 pub struct Directory {
     pub root: PathBuf,
+    purpose: Purpose,
     list: File,
     written: BTreeMap<String, Written>,
     /// The files that were not written, since something else has their name.
@@ -37,7 +42,7 @@ pub struct Directory {
 
 impl Directory {
     /// Creates it if need be, and so finds out whether it can be written.
-    pub fn open(root: &Path) -> Result<Self> {
+    pub fn open(root: &Path, purpose: Purpose) -> Result<Self> {
         let open = || {
             fs::create_dir_all(root)?;
             let no_link = rustix::fs::OFlags::NOFOLLOW.bits() as i32;
@@ -57,7 +62,7 @@ impl Directory {
             .split(|&byte| byte == b'\n')
             .filter_map(|line| serde_json::from_slice::<Written>(line).ok());
         let written = entries.map(|entry| (entry.name.clone(), entry)).collect();
-        Ok(Self { root: root.to_owned(), list, written, obstacles: Vec::new() })
+        Ok(Self { root: root.to_owned(), purpose, list, written, obstacles: Vec::new() })
     }
 
     /// Whether a file can be written under this name without harm.
@@ -88,7 +93,11 @@ impl Directory {
     /// With several suites, jtreg marks the directory of each.
     fn is_jtregs(&self, name: &str) -> bool {
         let directories = [self.root.clone(), self.root.join(name.split('/').next().unwrap_or_default())];
-        directories.iter().any(|directory| JTREG_MARKS.iter().any(|mark| directory.join(mark).exists()))
+        let mark = match self.purpose {
+            Purpose::Work => "jtData",
+            Purpose::Report => "reportdir.dat",
+        };
+        directories.iter().any(|directory| directory.join(mark).exists())
     }
 
     /// Removes what an earlier campaign has left of these tests.
@@ -158,7 +167,7 @@ mod tests {
         let top = tempfile::tempdir().unwrap();
         let (root, outside) = (top.path().join("work"), top.path().join("outside"));
         let read = |name: &str| fs::read_to_string(root.join(name)).ok();
-        let mut first = Directory::open(&root).unwrap();
+        let mut first = Directory::open(&root, Purpose::Work).unwrap();
         for (name, owner) in [("A/old.log", "A"), ("A/edited.log", "A"), ("B.jtr", "B"), ("C.jtr", "C")] {
             first.write(name, owner, b"first").unwrap();
         }
@@ -168,7 +177,7 @@ mod tests {
         fs::create_dir(&outside).unwrap();
         std::os::unix::fs::symlink(&outside, root.join("link")).unwrap();
 
-        let mut second = Directory::open(&root).unwrap();
+        let mut second = Directory::open(&root, Purpose::Work).unwrap();
         second.remove_results(|owner| owner == "A").unwrap();
         let refused = ["A/edited.log", "notes.txt", "notes.txt/x", "link/x", "../outside/x", "A"];
         refused.into_iter().chain(["B.jtr"]).for_each(|name| second.write(name, "B", b"second").unwrap());
@@ -180,5 +189,9 @@ mod tests {
                 .map(|it| it.map(str::to_owned))
         );
         assert_eq!(outside.read_dir().unwrap().count(), 0);
+
+        fs::create_dir(root.join("jtData")).unwrap();
+        let is_free = |purpose| Directory::open(&root, purpose).unwrap().is_free("A/edited.log");
+        assert_eq!((is_free(Purpose::Work), is_free(Purpose::Report)), (true, false));
     }
 }

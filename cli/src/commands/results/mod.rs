@@ -17,7 +17,7 @@ use jtfarm_proto::from_wire;
 use jtfarm_report::formats::jtreg::{self, TestCells};
 use jtfarm_report::naming::Naming;
 
-use self::directory::Directory;
+use self::directory::{Directory, Purpose};
 use super::kept_runs;
 use crate::farm::{Farm, refer};
 use crate::{FarmFailed, view};
@@ -77,8 +77,10 @@ impl Wanted {
 
     /// Finds a directory that cannot be used before the campaign has run for hours.
     pub fn check(&self) -> Result<()> {
-        self.work_directory.as_deref().map(Directory::open).transpose()?;
-        self.report_directory.iter().try_for_each(|root| report_directory::check(&Directory::open(root)?))
+        self.work_directory.as_deref().map(|root| Directory::open(root, Purpose::Work)).transpose()?;
+        self.report_directory
+            .iter()
+            .try_for_each(|root| report_directory::check(&Directory::open(root, Purpose::Report)?))
     }
 
     /// For a campaign that is left to run: the commands that do the same later.
@@ -120,11 +122,14 @@ impl Wanted {
         }
         let mut obstacles = Vec::new();
         if let Some(root) = &self.work_directory {
-            obstacles.extend(work_directory::write(&results, self, Directory::open(root)?).await?);
+            obstacles
+                .extend(work_directory::write(&results, self, Directory::open(root, Purpose::Work)?).await?);
             view::note(&printable(&format!("Results written to {}", root.display())));
         }
         if let Some(root) = &self.report_directory {
-            obstacles.extend(report_directory::write(&results, self, Directory::open(root)?).await?);
+            obstacles.extend(
+                report_directory::write(&results, self, Directory::open(root, Purpose::Report)?).await?,
+            );
             view::note(&printable(&format!(
                 "Report written to {}",
                 root.join(report_directory::PAGE).display()
