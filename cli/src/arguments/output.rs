@@ -1,5 +1,7 @@
 //! The options for seeing what runs do, and for running one again.
 
+use std::path::PathBuf;
+
 use clap::Args;
 
 use super::StopArguments;
@@ -27,6 +29,21 @@ pub struct ShowOutputArguments {
     /// A run's id, or a campaign for one run of each cell: its first failure, or else its first run
     #[arg(default_value = "last", value_name = "RUN|CAMPAIGN")]
     pub of: String,
+}
+
+#[derive(Args)]
+pub struct ArtifactsArguments {
+    /// A run's id, or a campaign for all of its failed runs
+    #[arg(default_value = "last", value_name = "RUN|CAMPAIGN")]
+    pub of: String,
+    /// Print this file of the run
+    pub name: Option<String>,
+    /// Save the files in this directory, a campaign's in one directory for each run
+    #[arg(short, long, value_name = "DIR", conflicts_with = "name")]
+    pub output: Option<PathBuf>,
+    /// Of a campaign, take the passing runs that it has kept too
+    #[arg(long)]
+    pub passing: bool,
 }
 
 #[derive(Args)]

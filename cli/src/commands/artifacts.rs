@@ -8,39 +8,49 @@ use anyhow::{Context, Result, bail, ensure};
 use bytesize::ByteSize;
 use itertools::Itertools;
 use jtfarm_model::text::{counted, printable, printable_lines};
-use jtfarm_model::{Artifact, CampaignId, FailureReport};
+use jtfarm_model::{Artifact, CampaignId, Failure, FailureReport, Outcome, is_campaign_recording};
 use jtfarm_proto::{Wire, from_wire, v1};
 use tonic::{Code, Status};
 
+use crate::arguments::ArtifactsArguments;
 use crate::farm::{Farm, collect};
 use crate::{FarmFailed, view};
 use jtfarm_report::table::Table;
 
-pub async fn execute(
-    farm: &Farm,
-    reference: &str,
-    name: Option<&str>,
-    output: Option<&Path>,
-    json: bool,
-) -> Result<()> {
-    let (failures, is_one_run) = find(farm, reference).await?;
+pub async fn execute(farm: &Farm, arguments: ArtifactsArguments, json: bool) -> Result<()> {
+    let ArtifactsArguments { of: reference, name, output, passing } = arguments;
+    let (mut failures, is_one_run) = find(farm, &reference).await?;
+    let left_out =
+        failures.extract_if(.., |run| !is_one_run && !passing && is_plain_pass(&run.failure)).count();
+    if left_out > 0 && !json {
+        view::note(&format!("--passing adds the files of {}.", counted(left_out as u64, "passing run")));
+    }
     if let Some(name) = name {
         ensure!(
             is_one_run,
             "`{reference}` is a campaign; name one of its runs, which `jtfarm artifacts {reference}` lists"
         );
-        return print_file(farm, &failures[0], name).await;
+        return print_file(farm, &failures[0], &name).await;
     }
     let damaged = match output {
-        Some(output) => save_all(farm, &failures, is_one_run, output).await?,
+        Some(output) => save_all(farm, &failures, is_one_run, &output).await?,
         None => 0,
     };
-    list(&failures, json)?;
+    if json || left_out == 0 || !failures.is_empty() {
+        list(&failures, json)?;
+    }
     ensure!(
         damaged == 0,
         FarmFailed(format!("the farm could not give {}", counted(damaged, "damaged file")))
     );
     Ok(())
+}
+
+/// Whether it was kept only for its output: it has no finding, and no recording of `--jfr`.
+fn is_plain_pass(Failure { outcome, evidence, .. }: &Failure) -> bool {
+    matches!(outcome, Outcome::Passed | Outcome::Skipped)
+        && evidence.signatures.is_empty()
+        && !evidence.artifacts.iter().any(|artifact| is_campaign_recording(&artifact.name))
 }
 
 /// Names each file that is damaged and goes on with the rest. Their number is returned.

@@ -79,9 +79,7 @@ pub async fn execute(Arguments { command, common }: Arguments) -> Result<Exit> {
         Command::Doctor(arguments) => return doctor::execute(&arguments, &common).await,
         Command::Completions { shell } => manual::completions(shell)?,
         Command::Man => manual::man()?,
-        Command::Artifacts { of, name, output } => {
-            artifacts::execute(&farm().await?, &of, name.as_deref(), output.as_deref(), json).await?
-        }
+        Command::Artifacts(arguments) => artifacts::execute(&farm().await?, arguments, json).await?,
         Command::Cancel { campaign, force } => {
             campaigns::cancel(&farm().await?, &campaign, force.force, json).await?
         }
