@@ -103,16 +103,7 @@ pub enum Command {
     /// Print what a run printed
     Output(ShowOutputArguments),
     /// List the files kept from runs, or get them
-    Artifacts {
-        /// A run's id, or a campaign for all of its runs that have files
-        #[arg(default_value = "last", value_name = "RUN|CAMPAIGN")]
-        of: String,
-        /// Print this file of the run
-        name: Option<String>,
-        /// Save the files in this directory, a campaign's in one directory for each run
-        #[arg(short, long, value_name = "DIR", conflicts_with = "name")]
-        output: Option<PathBuf>,
-    },
+    Artifacts(ArtifactsArguments),
     /// Go on with an interrupted campaign, or give a finished one more runs
     Extend(ExtendArguments),
     /// Stop a campaign for good. Its results stay

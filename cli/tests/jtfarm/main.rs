@@ -23,6 +23,7 @@ mod operations;
 mod ownership;
 mod remote;
 mod requires;
+mod seeing;
 mod shared_farm;
 mod sick_workers;
 mod streams;
