@@ -54,8 +54,9 @@ def main():
         return {f"{roots[cell['suite']]}/{cell['test']}": cell for cell in cells}
 
     # Left out: tests that need a person, a display or a native image, known failures, and very long tests.
-    filters = ["-automatic", "-ignore:quiet", "-k:!headful & !native", "-timelimit:120"]
-    pool = [test for root in roots.values() for test, cell in run([*filters, f"-exclude:{root}/ProblemList.txt", root], "--dry-run").items() if not cell["not_run"]]
+    filters = ["-automatic", "-ignore:quiet", "-timelimit:120"]
+    keywords = lambda root: [] if root.endswith("langtools") else ["-k:!headful & !native"]
+    pool = [test for root in roots.values() for test, cell in run([*filters, *keywords(root), f"-exclude:{root}/ProblemList.txt", root], "--dry-run").items() if not cell["not_run"]]
     sample = random.Random(arguments.seed).sample(pool, arguments.tests)
     print(f"{len(sample)} of {len(pool)} tests; data in {data}", flush=True)
 

@@ -22,7 +22,7 @@ pub fn summary(after: &[String]) -> Vec<String> {
 fn names(tests: &[String]) -> String {
     let (unnamed, named) = tests.split_at(tests.len().saturating_sub(MOST_NAMED));
     match unnamed.len() {
-        0 => named.join(" and "),
+        0 => named.join(", "),
         more => format!("{} and {}", named.join(", "), counted(more as u64, "earlier test")),
     }
 }
