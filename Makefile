@@ -1,10 +1,16 @@
-.PHONY: demo test browser-test prerequisites
+.PHONY: demo probe test browser-test prerequisites
 
 # The example suite has a race in it, so exit status 1, "a test failed", is the demo working.
+# The hunt then finds the line of a race that hardly ever shows by itself.
 demo: prerequisites
 	cargo build --release --locked
 	target/release/jtfarm run --data-dir target/demo -n 100 --flags '' --flags -XX:+UseParallelGC \
 		examples/suite || test $$? -eq 1
+	target/release/jtfarm hunt --data-dir target/demo examples/bugs/RepliesTooEarly.java
+
+# The class that disturbed tests call is kept compiled, so that jtfarm can be built without a JDK.
+probe:
+	cd disturb/java && javac --release 8 -g:none jtfarm/Probe.java && sha256sum jtfarm/Probe.* >compiled.sha256
 
 # Many tests wait for a timeout or a restart, so one more than there are cores keeps the cores busy.
 test: prerequisites

@@ -1,0 +1,195 @@
+//! The instrument on real classes in real JVMs.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output};
+use std::sync::Arc;
+use std::time::Instant;
+
+use jtfarm_disturb::{CannotDisturb, Effect, Instrument, RunEnd, SourcePath};
+use jtfarm_model::{Disturbed, Variation};
+use tempfile::TempDir;
+
+/// It has every kind of branch and frame that an inserted call moves. Its threads meet without any timing,
+/// except that it fails if `late` sleeps.
+const RACE: &str = r#"import java.lang.ref.WeakReference;
+
+public class Race {
+    static String shapes(int n) {
+        StringBuilder all = new StringBuilder(n > 2 ?
+            "big" : "small");
+        for (int i = 0; i < n; i++) {
+            switch (i) {
+                case 0:
+                    all.append('a');
+                case 1: case 2:
+                    all.append('b');
+                    break;
+                default:
+                    continue;
+            }
+            switch (i * 1000) {
+                case 1000:
+                    all.append(1L << 40);
+                    break;
+                case 90000:
+                    all.append(0.5);
+            }
+            try {
+                synchronized (all) {
+                    all.append(6 / i);
+                }
+            } catch (ArithmeticException zero) {
+                all.append('!');
+            } finally {
+                all.append(';');
+            }
+        }
+        return all.toString();
+    }
+
+    public static void main(String[] args) throws Exception {
+        if (!shapes(4).equals("bigab!;b10995116277766;b3;")) throw new Error(shapes(4));
+        Thread late = new Thread(() -> {
+            shapes(1);
+        }, "late one");
+        late.start();
+        while (late.isAlive()) {
+            if (late.getState() == Thread.State.TIMED_WAITING) throw new Error("slept");
+            Thread.yield();
+        }
+        WeakReference<Object> weak = new WeakReference<>(new Object());
+        weak.get().hashCode();
+    }
+}
+"#;
+
+fn tool(name: &str) -> Command {
+    Command::new(
+        std::env::var_os("JAVA_HOME").map_or(name.into(), |home| Path::new(&home).join("bin").join(name)),
+    )
+}
+
+fn succeed(command: &mut Command) {
+    let Output { status, stdout, stderr } = command.output().unwrap();
+    assert!(status.success(), "{}", String::from_utf8_lossy(&[stdout, stderr].concat()));
+}
+
+struct Test {
+    directory: TempDir,
+    instrument: Arc<Instrument>,
+}
+
+impl Test {
+    /// It has had its observed run.
+    fn observed(source: &str) -> Self {
+        let directory = TempDir::new().unwrap();
+        let top = directory.path().to_owned();
+        fs::write(top.join("Race.java"), source).unwrap();
+        succeed(
+            tool("javac")
+                .args(["-J-XX:TieredStopAtLevel=1", "-g", "-d", "classes", "Race.java"])
+                .current_dir(&top),
+        );
+        let sources = SourcePath { test: top.clone(), libraries: Vec::new(), top: top.clone() };
+        let test = Self { directory, instrument: Arc::new(Instrument::new(&top.join("classes"), &sources)) };
+        assert_eq!(test.run("", 0).unwrap(), (Effect::Observed, String::new()));
+        test
+    }
+
+    fn path(&self, name: &str) -> PathBuf {
+        self.directory.path().join(name)
+    }
+
+    /// Also gives the first line of its error output.
+    fn run(&self, condition: &str, seed: u64) -> Result<(Effect, String), CannotDisturb> {
+        let run = TempDir::new().unwrap();
+        succeed(Command::new("cp").arg("-r").arg(self.path("classes")).arg(run.path()));
+        let (classes, wanted) = (run.path().join("classes"), Variation::of_conditions(condition).unwrap());
+        let armed = self.instrument.arm(&wanted.disturbances, seed, &classes, &run.path().join("logs"))?;
+        // The shell stands for the keeper, so that no other test's JVM is among its descendants.
+        let mut shell = Command::new("sh");
+        shell.args(["-c", r#""$0" -cp "$1" Race 2>"$1/errors"; exit $?"#]).arg(tool("java").get_program());
+        let (started, mut shell) = (Instant::now(), shell.arg(&classes).spawn().unwrap());
+        armed.watch(shell.id() as i32).unwrap();
+        let end = if shell.wait().unwrap().success() { RunEnd::Passed } else { RunEnd::Failed };
+        let errors = fs::read_to_string(classes.join("errors")).unwrap();
+        Ok((armed.finish(end, started.elapsed()), errors.lines().next().unwrap_or_default().to_owned()))
+    }
+
+    fn disturbed(&self, condition: &str, seed: u64) -> (Disturbed, String) {
+        match self.run(condition, seed).unwrap() {
+            (Effect::Disturbed(disturbed), error) => (disturbed, error),
+            other => panic!("{other:?}"),
+        }
+    }
+}
+
+#[test]
+fn a_site_acts_in_its_thread_at_its_hit_and_its_patch_does_the_same() {
+    let test = Test::observed(RACE);
+    assert!(test.disturbed("gc=Race.java:48", 0).1.contains("NullPointerException"));
+    assert_eq!(test.disturbed("gc=Race.java:47 pause=Race.java:34:50ms:thread=main", 0).1, "");
+    assert_eq!(test.run("pause=Race.java:34:1s:thread=late*:hits=2", 0).unwrap().0, Effect::Void);
+    let refusal = |condition| test.run(condition, 0).unwrap_err().to_string();
+    assert_eq!(refusal("gc=Race.java:2"), "Race.java:2 has no code");
+    assert!(refusal("gc=Other.java:2").ends_with("have a class from Other.java"));
+    assert!(refusal("gc=Race.java:48:text=00000000").contains("has been changed or removed"));
+
+    let (Disturbed { patch, .. }, error) =
+        test.disturbed("pause=Race.java:34:1s:thread=late?one:hits=1 gc=Race.java:38", 0);
+    assert!(error.ends_with("slept"), "{error}");
+    fs::write(test.path("race.patch"), &patch).unwrap();
+    succeed(Command::new("git").args(["apply", "race.patch"]).current_dir(test.path("")));
+    let patched = tool("java").arg("-XX:TieredStopAtLevel=1").arg(test.path("Race.java")).output().unwrap();
+    assert!(String::from_utf8_lossy(&patched.stderr).contains("Error: slept"), "{patch}\n{patched:?}");
+
+    let drawn = |seed| test.disturbed("disturb=gc", seed).0.disturbances;
+    assert!(!drawn(1).is_empty() && drawn(1) != drawn(2));
+}
+
+#[test]
+fn a_stall_stops_one_thread_or_a_whole_child() {
+    // It ends once it has seen both stopped, and the observed run once it has seen the probes' class.
+    let test = Test::observed(
+        r#"import java.nio.file.*;
+        public class Race {
+            static void await(String stat, String state) throws Exception {
+                for (int look = 0; !Files.readString(Path.of("/proc", stat, "stat")).contains(") " + state); look++) {
+                    if (look > 10_000) throw new Error(stat + " is never in state " + state);
+                    Thread.sleep(5);
+                }
+            }
+            public static void main(String[] args) throws Exception {
+                if (Race.class.getResource("jtfarm/Probe.class") != null) return;
+                var self = new java.util.concurrent.CompletableFuture<Path>();
+                Thread victim = new Thread(() -> {
+                    try {
+                        self.complete(Files.readSymbolicLink(Path.of("/proc/thread-self")));
+                        Thread.sleep(600_000);
+                    } catch (Exception e) {}
+                }, "victim 7");
+                victim.setDaemon(true);
+                victim.start();
+                String task = self.get().toString();
+                await(task, "t");
+                await(task, "S");
+                Process child = new ProcessBuilder("sleep", "120").start();
+                await("" + child.pid(), "T");
+                await("" + child.pid(), "S");
+                child.destroy();
+            }
+        }"#,
+    );
+    let stalls = "stall=victim*:1500ms:after=500ms stall=children:1500ms:after=500ms";
+    let (Disturbed { disturbances, .. }, error) = test.disturbed(&format!("stall=nobody:1s {stalls}"), 0);
+    assert_eq!(
+        (Variation { disturbances, ..Variation::default() }.to_string().as_str(), &*error),
+        (stalls, "")
+    );
+}
+
+#[test]
+fn make_probe_has_been_run_since_the_probe_was_changed() {
+    succeed(Command::new("sha256sum").args(["--check", "compiled.sha256"]).current_dir("java"));
+}
