@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Disturbance, InvalidDisturbance, MAX_DISTURBANCES};
+use crate::{Disturbance, InvalidDisturbance, LONG_PAUSE_MILLIS, MAX_DISTURBANCES, RandomKind};
 
 pub const MAX_LOAD: u32 = 16;
 pub const MAX_OVERSUBSCRIPTION: u32 = 16;
@@ -212,6 +212,22 @@ impl Variation {
             .map(|it| Self { disturbances: [&[it][..], &timeouts].concat(), ..Self::default() });
         let after = self.after.iter().map(|test| Self { after: vec![test.clone()], ..Self::default() });
         flags.chain(conditions).chain(disturbances).chain(after).collect()
+    }
+
+    /// The longest that it holds a thread at a time, in milliseconds.
+    pub fn longest_pause(&self) -> u32 {
+        self.disturbances.iter().filter_map(Disturbance::millis).max().unwrap_or(0)
+    }
+
+    /// Whether any test that expects something to be done in time could fail under it.
+    pub fn has_long_pause(&self) -> bool {
+        self.longest_pause() >= LONG_PAUSE_MILLIS
+            || self.disturbances.contains(&Disturbance::Random(RandomKind::LongPauses))
+    }
+
+    /// Whether each run's seed chooses disturbances.
+    pub fn is_random(&self) -> bool {
+        self.disturbances.iter().any(Disturbance::is_random)
     }
 
     /// Whether it only makes the JVM accept other flags.

@@ -13,7 +13,7 @@ pub const DEFAULT_TOLERANCE: f64 = 0.01;
 pub const TOLERANCE_FACTOR_IF_BETTER: f64 = 5.0;
 pub const MAX_BISECTED_BUILDS: usize = 1000;
 /// The most combinations of cell and candidate that a hunt starts with.
-pub const MAX_HUNTED: usize = 2000;
+pub const MAX_HUNTED: usize = 2500;
 pub const MAX_MINIMIZED_PARTS: usize = 200;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -102,7 +102,7 @@ impl Question {
                     cells * candidates.len() <= MAX_HUNTED,
                     &format!(
                         "{cells} cells times {} candidates is over a hunt's limit of {MAX_HUNTED}; \
-                         name fewer tests",
+                         name fewer tests, or fewer candidates, as with `--group disturbance`",
                         candidates.len()
                     ),
                 )
@@ -113,6 +113,10 @@ impl Question {
                 require(
                     (1..=MAX_MINIMIZED_PARTS + variation.after.len()).contains(&variation.parts().len()),
                     &format!("give 1 to {MAX_MINIMIZED_PARTS} flags to shrink, with --flags"),
+                )?;
+                require(
+                    !variation.is_random(),
+                    "`disturb=` differs from run to run, so it cannot be shrunk; use hunt",
                 )?;
                 require(cells == 1, "minimizing needs one JDK and one test; name one id as Test.java#id")
             }
@@ -271,7 +275,7 @@ pub enum Claim {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Search {
     pub stage: Stage,
-    /// The smallest so far.
+    /// The smallest so far. While the stage is `Searching`, it has been measured and the hunt looks for more.
     pub reproducer: Option<Reproducer>,
     /// Signatures that the candidates bring about by themselves.
     pub side_effects: Vec<String>,

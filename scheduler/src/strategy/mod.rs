@@ -3,10 +3,13 @@
 //! A strategy sees each cell's results in the order of their ordinals and in no other, so that what
 //! it decides cannot depend on which runs were quick.
 
+mod allotment;
+mod arms;
 mod bisect;
 mod compare;
 mod pairs;
 mod search;
+mod shorten;
 mod shrink;
 mod trials;
 

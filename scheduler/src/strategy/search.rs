@@ -1,43 +1,65 @@
-//! `hunt` and `minimize`: gives runs to variations until one has failed twice alike, and then shrinks it.
+//! `hunt` and `minimize`: gives runs to variations until one fails again and again, and then shrinks it.
+//!
+//! A hunt is done with a test once it has a reproducer without a long pause. One with a long pause shows only what
+//! the test assumes, so the hunt keeps it and looks for a better one for a while.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeSet, HashMap};
 
 use jtfarm_model::{
-    Answer, Candidate, CellId, MAX_RUNS, SearchArm, SearchState, Stage, Strain, StrategyState, TargetFailure,
-    Trials, Variation,
+    Answer, Candidate, CellId, MAX_RUNS, Reproducer, SearchArm, SearchState, Stage, StrategyState,
+    TargetFailure, Trials, Variation,
 };
-use rand::rngs::SmallRng;
-use rand::seq::{IndexedRandom, IteratorRandom};
-use rand::{Rng, SeedableRng};
 
+use super::allotment::{Allotment, FAILURES_IF_RELIABLE, RELIABLE_RATE};
+use super::arms::{Arms, is_open};
 use super::shrink::Shrink;
-use super::trials::{fit_plan, gather, runs_to_oversubscribe};
-use super::{Cells, Misfit, Strategy, Supply, require};
+use super::trials::{fit_plan, gather};
+use super::{Cells, Misfit, Strategy, require};
 
 const FAILURES_TO_CONFIRM: u64 = 2;
-/// A variation that has failed gets this many more shares of the runs, for each failure.
-const SHARES_PER_FAILURE: f64 = 10.0;
-/// The controls get about one run in this many.
-const RUNS_PER_CONTROL: f64 = 8.0;
 /// Combinations start when the variations have had this many runs each, on average.
 const RUNS_BEFORE_COMBINING: u64 = 3;
 const MOST_COMBINATIONS: u64 = 200;
-/// No condition makes a run this much slower than the control, so one that is has hung.
-const HANG_FACTOR: u32 = 100;
+/// A test gets this many runs with short random disturbances before the hunt settles for a failure that comes
+/// only at times, or only after a long pause.
+const RANDOM_RUNS_BEFORE_SETTLING: u64 = 60;
+/// And this many in all before it settles for a long pause, unless that brings the failure that it aims at.
+const RUNS_BEFORE_SETTLING: u64 = 400;
 
 pub struct Search {
     is_hunt: bool,
     is_aimed: bool,
-    /// The controls come first, in the order of their cells.
-    arms: Vec<SearchArm>,
-    controls: usize,
+    arms: Arms,
     combinations: u64,
     side_effects: BTreeSet<String>,
     shrink: Option<Shrink>,
+    found: Vec<Reproducer>,
 }
 
-fn is_open(arm: &SearchArm, cells: &dyn Cells) -> bool {
-    arm.trials.as_ref().is_none_or(|trials| cells.supply(trials.cell) == Supply::Awaited)
+/// How far the search has got with the test of one of the plan's cells.
+#[derive(Clone, Copy, Default)]
+struct Progress {
+    runs: u64,
+    has_open_arm: bool,
+    short_random_runs: u64,
+    has_open_random_arm: bool,
+    has_long_reproducer: bool,
+    has_short_reproducer: bool,
+}
+
+impl Progress {
+    /// Whether random disturbances may yet find something better than what there is.
+    fn awaits_disturbances(self) -> bool {
+        self.has_open_random_arm && self.short_random_runs < RANDOM_RUNS_BEFORE_SETTLING
+    }
+}
+
+/// An arm that has failed often enough in one way.
+struct Confirmed {
+    arm: usize,
+    target: TargetFailure,
+    rate: f64,
+    is_reliable: bool,
 }
 
 impl Search {
@@ -50,138 +72,127 @@ impl Search {
         let varied = candidates.iter().flat_map(|Candidate { group, variation }| {
             bases().map(|base| SearchArm::new(base, Some(group.clone()), variation.clone()))
         });
+        let all = bases().map(control).chain(varied).collect();
         Self {
             is_hunt: true,
             is_aimed,
-            arms: bases().map(control).chain(varied).collect(),
-            controls: cells as usize,
+            arms: Arms { all, controls: cells as usize, wants_every_failure: is_aimed },
             combinations: 0,
             side_effects: BTreeSet::new(),
             shrink: None,
+            found: Vec::new(),
         }
     }
 
     pub fn minimize(variation: &Variation, is_aimed: bool) -> Self {
         let whole = Candidate { group: String::new(), variation: variation.clone() };
-        Self { is_hunt: false, ..Self::hunt(1, &[whole], is_aimed) }
+        let mut search = Self { is_hunt: false, ..Self::hunt(1, &[whole], is_aimed) };
+        search.arms.wants_every_failure = true;
+        search
     }
 
-    fn control(&self, arm: &SearchArm) -> &Trials {
-        self.arms[arm.base.0 as usize].trials.as_ref().expect("a control has its cell")
-    }
-
-    /// An arm's failures by signature, each with whether the variation has caused it by itself.
-    fn failures<'a>(
-        &'a self,
-        arm: &'a SearchArm,
-        cells: &dyn Cells,
-    ) -> impl Iterator<Item = (&'a String, u64, bool)> + use<'a> {
-        let (control, control_millis) = (self.control(arm), cells.millis(arm.base));
-        arm.trials.iter().flat_map(|trials| &trials.failures).map(move |(signature, failures)| {
-            let is_strain = match failures.strain {
-                Strain::None => false,
-                Strain::Resources => true,
-                Strain::Time { millis } => control_millis.is_none_or(|usual| millis / HANG_FACTOR < usual),
-            };
-            let is_wanted = self.is_aimed || !self.is_hunt || control.failures.contains_key(signature);
-            (signature, failures.count, is_strain && !is_wanted)
-        })
-    }
-
-    /// How many of the runs an arm deserves, in no unit.
-    fn shares(&self, index: usize, cells: &dyn Cells) -> f64 {
-        let arm = &self.arms[index];
-        let count = |kind: bool| {
-            self.failures(arm, cells).filter(|it| it.2 == kind).map(|it| it.1).sum::<u64>() as f64
-        };
-        let millis = arm.trials.as_ref().and_then(|trials| cells.millis(trials.cell));
-        let slowness =
-            millis.zip(cells.millis(arm.base)).map_or(1.0, |(own, usual)| f64::from(own) / f64::from(usual));
-        match index < self.controls {
-            _ if !is_open(arm, cells) => 0.0,
-            true if !self.is_hunt => 0.0,
-            true => (self.arms.len() as f64 / self.controls as f64 / RUNS_PER_CONTROL).max(1.0),
-            false => {
-                (1.0 + SHARES_PER_FAILURE * count(false))
-                    / (1.0 + count(true)).powi(2)
-                    / slowness.max(1.0).sqrt()
+    /// For each of the plan's cells. Those of one test on several JDKs or with several flags share theirs.
+    fn progress(&self, cells: &dyn Cells) -> Vec<Progress> {
+        let mut tests: HashMap<&str, Progress> = HashMap::new();
+        for arm in &self.arms.all {
+            let (test, is_open) = (tests.entry(cells.test_name(arm.base)).or_default(), is_open(arm, cells));
+            test.runs += arm.runs();
+            test.has_open_arm |= is_open;
+            if arm.variation.is_random() && !arm.variation.has_long_pause() {
+                test.short_random_runs += arm.runs();
+                test.has_open_random_arm |= is_open;
             }
         }
+        for found in &self.found {
+            let test = tests.entry(cells.test_name(found.control_cell)).or_default();
+            test.has_long_reproducer |= found.variation.has_long_pause();
+            test.has_short_reproducer |= !found.variation.has_long_pause();
+        }
+        (0..self.arms.controls as u32).map(|base| tests[cells.test_name(CellId(base))]).collect()
     }
 
-    fn confirmed(&self, cells: &dyn Cells) -> Option<Shrink> {
-        let found = self.arms.iter().flat_map(|arm| {
-            let real = self.failures(arm, cells).filter(|(.., is_side_effect)| !is_side_effect);
-            real.filter_map(move |(signature, ..)| {
+    fn is_done_with(&self, test: Progress) -> bool {
+        let has_looked_on = !test.awaits_disturbances()
+            && (self.is_aimed || !test.has_open_random_arm || test.runs >= RUNS_BEFORE_SETTLING);
+        test.has_short_reproducer || test.has_long_reproducer && has_looked_on
+    }
+
+    fn may_try(&self, arm: &SearchArm, progress: &[Progress]) -> bool {
+        let test = progress[arm.base.0 as usize];
+        !(self.is_done_with(test) || test.has_long_reproducer && arm.variation.has_long_pause())
+    }
+
+    /// The one that fails most comes last.
+    fn confirmed(&self, progress: &[Progress], cells: &dyn Cells) -> Vec<Confirmed> {
+        let mut confirmed = Vec::new();
+        for (index, arm) in self.arms.all.iter().enumerate() {
+            let can_shrink = !arm.variation.is_random() && self.may_try(arm, progress);
+            let Some(trials) = arm.trials.as_ref().filter(|_| can_shrink) else { continue };
+            for (signature, ..) in
+                self.arms.failures(arm, cells).filter(|(.., is_side_effect)| !is_side_effect)
+            {
                 let target = TargetFailure { signature: signature.clone(), is_pattern: self.is_aimed };
-                let sample = arm.trials.as_ref()?.sample(&target);
-                (sample.failures >= FAILURES_TO_CONFIRM).then_some((arm, target, sample.estimate()))
-            })
-        });
-        let (arm, target, _) = found.max_by(|a, b| a.2.total_cmp(&b.2))?;
-        Some(Shrink::new(&arm.variation, target, arm.trials.clone()?, self.control(arm).clone()))
-    }
-
-    /// Two or three candidates of different groups, from those that run and cause nothing by themselves.
-    fn combine(&mut self, cells: &dyn Cells) {
-        let mut random = SmallRng::seed_from_u64(self.combinations);
-        let base = CellId((self.combinations % self.controls as u64) as u32);
-        self.combinations += 1;
-        let mut groups: BTreeMap<&String, Vec<&Variation>> = BTreeMap::new();
-        for arm in self.arms.iter().filter(|arm| arm.base == base && arm.runs() > 0 && is_open(arm, cells)) {
-            if let Some(group) = arm.group.as_ref().filter(|_| self.failures(arm, cells).all(|it| !it.2)) {
-                groups.entry(group).or_default().push(&arm.variation);
+                let sample = trials.sample(&target);
+                if sample.failures >= FAILURES_TO_CONFIRM {
+                    let rate = sample.estimate();
+                    let is_reliable = sample.failures >= FAILURES_IF_RELIABLE && rate >= RELIABLE_RATE;
+                    confirmed.push(Confirmed { arm: index, target, rate, is_reliable });
+                }
             }
         }
-        let count = random.random_range(2..=3);
-        let chosen = groups.values().choose_multiple(&mut random, count);
-        let variation: Variation =
-            chosen.iter().filter_map(|group| group.choose(&mut random).copied()).collect();
-        self.add_if_new(SearchArm::new(base, None, variation));
+        confirmed.sort_by(|a, b| a.rate.total_cmp(&b.rate));
+        confirmed
     }
 
-    fn add_if_new(&mut self, new: SearchArm) {
-        if self.arms.iter().all(|arm| (arm.base, &arm.variation) != (new.base, &new.variation)) {
-            self.arms.push(new);
-        }
-    }
-
-    /// Where the JVM cannot use some of an arm's flags, the rest of that arm is tried without them.
-    fn drop_unusable_flags(&mut self, cells: &dyn Cells) {
-        let rest_of = |arm: &SearchArm| {
-            let unusable = cells.unusable_flags(arm.trials.as_ref()?.cell);
-            if unusable.is_empty() {
-                return None;
-            }
-            let mut parts = arm.variation.parts();
-            parts.retain(|part| !part.flags.iter().any(|flag| unusable.contains(flag)));
-            let is_worth_trying = !parts.iter().all(Variation::only_unlocks);
-            is_worth_trying.then(|| SearchArm::new(arm.base, arm.group.clone(), parts.iter().collect()))
-        };
-        let rests: Vec<SearchArm> = self.arms.iter().filter_map(rest_of).collect();
-        rests.into_iter().for_each(|rest| self.add_if_new(rest));
-    }
-
+    /// Takes the arms' results, and then starts to shrink one or gives them more runs.
     fn explore(&mut self, cells: &mut dyn Cells) {
-        self.drop_unusable_flags(cells);
-        let running = self.arms.iter().filter(|arm| is_open(arm, cells)).count() as u64;
-        let runs: u64 = self.arms.iter().map(SearchArm::runs).sum();
-        if self.is_hunt && self.combinations < MOST_COMBINATIONS && runs >= RUNS_BEFORE_COMBINING * running {
-            self.combine(cells);
+        for arm in &mut self.arms.all {
+            let taken = arm.trials.as_mut().map_or(0, |trials| gather(trials, cells, u64::MAX));
+            arm.wanted = if is_open(arm, cells) { arm.wanted.saturating_sub(taken) } else { 0 };
         }
-        let shares: Vec<f64> = (0..self.arms.len()).map(|index| self.shares(index, cells)).collect();
-        let mut wanted: u32 = self.arms.iter().map(|arm| arm.wanted).sum();
-        while wanted <= cells.slots() {
-            let claim = |index: usize| {
-                let arm = &self.arms[index];
-                shares[index] / (arm.runs() + u64::from(arm.wanted) + 1) as f64
+        let failures = self.arms.all.iter().flat_map(|arm| self.arms.failures(arm, cells));
+        self.side_effects = failures.filter(|it| it.2).map(|it| it.0.clone()).collect();
+        let progress = self.progress(cells);
+        let can_wait = |it: &Confirmed| {
+            !it.is_reliable && progress[self.arms.all[it.arm].base.0 as usize].awaits_disturbances()
+        };
+        let (waiting, mut due): (Vec<_>, Vec<_>) =
+            self.confirmed(&progress, cells).into_iter().partition(can_wait);
+        if let Some(Confirmed { arm, target, .. }) = due.pop() {
+            let arm = &self.arms.all[arm];
+            let (failing, control) =
+                (arm.trials.clone().expect("it has failed"), self.arms.control(arm).clone());
+            self.shrink = Some(Shrink::new(&arm.variation, target, failing, control));
+            self.arms.all.iter_mut().for_each(|arm| arm.wanted = 0);
+        } else {
+            self.add_arms(&waiting, cells);
+            // A test that is known to fail at times needs no more flags, but the disturbance that makes it certain.
+            let unreliable = waiting.iter().filter(|it| it.rate < RELIABLE_RATE);
+            let failing: BTreeSet<CellId> = unreliable.map(|it| self.arms.all[it.arm].base).collect();
+            let is_allowed = |arm: &SearchArm| {
+                self.may_try(arm, &progress)
+                    && !(failing.contains(&arm.base) && arm.variation.disturbances.is_empty())
             };
-            let open = (0..self.arms.len()).rev().filter(|&index| shares[index] > 0.0);
-            let Some(next) = open.max_by(|&a, &b| claim(a).total_cmp(&claim(b))) else { break };
-            let arm = &mut self.arms[next];
-            arm.trials.get_or_insert_with(|| Trials::of(cells.add(arm.base, &arm.variation)));
-            let runs = runs_to_oversubscribe(&arm.variation, cells).max(1);
-            (arm.wanted, wanted) = (arm.wanted + runs, wanted + runs);
+            let is_allowed = self.arms.all.iter().map(is_allowed).collect();
+            Allotment { is_allowed, runs_controls: self.is_hunt }.fill_slots(&mut self.arms, cells);
+        }
+        for arm in &self.arms.all {
+            arm.trials.iter().for_each(|trials| cells.want(trials.cell, arm.wanted));
+        }
+    }
+
+    fn add_arms(&mut self, waiting: &[Confirmed], cells: &dyn Cells) {
+        self.arms.drop_unusable_flags(cells);
+        self.arms.follow_leads(cells);
+        if let Some(best) = waiting.last().filter(|best| best.rate < RELIABLE_RATE) {
+            self.arms.disturb_too(best.arm);
+        }
+        let plain = || self.arms.all.iter().filter(|arm| arm.variation.disturbances.is_empty());
+        let running = plain().filter(|arm| is_open(arm, cells)).count() as u64;
+        let runs: u64 = plain().map(SearchArm::runs).sum();
+        if self.is_hunt && self.combinations < MOST_COMBINATIONS && runs >= RUNS_BEFORE_COMBINING * running {
+            self.arms.combine(self.combinations, cells);
+            self.combinations += 1;
         }
     }
 }
@@ -189,65 +200,65 @@ impl Search {
 impl Strategy for Search {
     fn steer(&mut self, cells: &mut dyn Cells) {
         if self.shrink.is_none() {
-            for arm in &mut self.arms {
-                let taken = arm.trials.as_mut().map_or(0, |trials| gather(trials, cells, u64::MAX));
-                arm.wanted = if is_open(arm, cells) { arm.wanted.saturating_sub(taken) } else { 0 };
-            }
-            let failures = self.arms.iter().flat_map(|arm| self.failures(arm, cells));
-            self.side_effects = failures.filter(|it| it.2).map(|it| it.0.clone()).collect();
-            self.shrink = self.confirmed(cells);
-            match self.shrink {
-                None => self.explore(cells),
-                Some(_) => self.arms.iter_mut().for_each(|arm| arm.wanted = 0),
-            }
-            for arm in &self.arms {
-                arm.trials.iter().for_each(|trials| cells.want(trials.cell, arm.wanted));
-            }
+            self.explore(cells);
         }
-        if let Some(shrink) = &mut self.shrink {
-            shrink.steer(cells);
-        }
-        if let Some(cell) = self.shrink.as_ref().and_then(Shrink::false_lead) {
+        let Some(shrink) = &mut self.shrink else { return };
+        shrink.steer(cells);
+        if let Some(cell) = shrink.false_lead() {
             let chosen =
-                self.arms.iter_mut().filter_map(|arm| arm.trials.as_mut()).find(|it| it.cell == cell);
+                self.arms.all.iter_mut().filter_map(|arm| arm.trials.as_mut()).find(|it| it.cell == cell);
             *chosen.expect("it started from an arm") = Trials::of(cell);
-            self.shrink = None;
-            self.steer(cells);
+        } else if let Some(reproducer) = shrink.reproducer().filter(|_| shrink.stage() == Stage::Done) {
+            self.found.push(reproducer);
+        } else {
+            return;
         }
+        self.shrink = None;
+        self.steer(cells);
     }
 
-    fn answer(&self, _: &dyn Cells) -> Answer {
-        let search = jtfarm_model::Search {
-            stage: self.shrink.as_ref().map_or(Stage::Searching, Shrink::stage),
-            reproducer: self.shrink.as_ref().and_then(Shrink::reproducer),
-            side_effects: self.side_effects.iter().cloned().collect(),
-            others: Vec::new(),
+    fn answer(&self, cells: &dyn Cells) -> Answer {
+        let mut found = self.found.clone();
+        found.sort_by_key(|it| it.variation.has_long_pause());
+        let is_over = |test: Progress| self.is_done_with(test) || !test.has_open_arm;
+        let stage = match &self.shrink {
+            Some(shrink) if found.is_empty() => {
+                found.extend(shrink.reproducer());
+                shrink.stage()
+            }
+            None if !found.is_empty() && self.progress(cells).into_iter().all(is_over) => Stage::Done,
+            _ => Stage::Searching,
         };
+        let mut found = found.into_iter();
+        let side_effects = self.side_effects.iter().cloned().collect();
+        let search =
+            jtfarm_model::Search { stage, reproducer: found.next(), side_effects, others: found.collect() };
         if self.is_hunt { Answer::Hunt(search) } else { Answer::Minimize(search) }
     }
 
     fn state(&self) -> StrategyState {
         StrategyState::Search(SearchState {
-            arms: self.arms.clone(),
+            arms: self.arms.all.clone(),
             combinations: self.combinations,
             side_effects: self.side_effects.clone(),
             shrink: self.shrink.as_ref().map(Shrink::state),
-            found: Vec::new(),
+            found: self.found.clone(),
         })
     }
 
     fn restore(&mut self, state: StrategyState, cells: u32) -> Result<(), Misfit> {
-        let StrategyState::Search(SearchState { arms, combinations, side_effects, shrink, .. }) = state
+        let StrategyState::Search(SearchState { arms, combinations, side_effects, shrink, found }) = state
         else {
             return Err(Misfit::KIND);
         };
         let has_cell = |arm: &SearchArm, cell: CellId| arm.trials.as_ref().is_some_and(|it| it.cell == cell);
-        let controls = (0..self.controls as u32).map(CellId);
+        let controls = (0..self.arms.controls as u32).map(CellId);
         require(
-            arms.len() >= self.arms.len() && arms.iter().zip(controls).all(|(arm, cell)| has_cell(arm, cell)),
+            arms.len() >= self.arms.all.len()
+                && arms.iter().zip(controls).all(|(arm, cell)| has_cell(arm, cell)),
             "it lacks a control or a candidate",
         )?;
-        require(arms.iter().all(|arm| (arm.base.0 as usize) < self.controls), "an arm has no control")?;
+        require(arms.iter().all(|arm| (arm.base.0 as usize) < self.arms.controls), "an arm has no control")?;
         let wanted: u64 = arms.iter().map(|arm| u64::from(arm.wanted)).sum();
         require(wanted <= MAX_RUNS.into(), "it wants too many runs")?;
         arms.iter().flat_map(|arm| &arm.trials).try_for_each(|trials| fit_plan(trials, cells))?;
@@ -256,8 +267,11 @@ impl Strategy for Search {
             shrink.iter().all(|shrink| arms.iter().any(|arm| has_cell(arm, shrink.first_cell()))),
             "it shrinks what no arm has tried",
         )?;
-        (self.arms, self.combinations, self.side_effects, self.shrink) =
-            (arms, combinations, side_effects, shrink);
+        let is_in_plan =
+            |it: &Reproducer| it.run.cell.0 < cells && (it.control_cell.0 as usize) < self.arms.controls;
+        require(found.iter().all(is_in_plan), "it names a cell that the plan does not have")?;
+        (self.arms.all, self.combinations, self.side_effects, self.shrink, self.found) =
+            (arms, combinations, side_effects, shrink, found);
         Ok(())
     }
 }

@@ -1,13 +1,17 @@
-//! Shrinks a variation that fails to the parts that it needs, and then measures it on fresh runs.
+//! Shrinks a variation that fails to the parts that it needs and their shortest pause, and then measures it on fresh runs.
 //!
 //! This is delta debugging for a test that fails only at times, and may fail rarely with none of the parts.
 //! A subset that has failed runs on until a sequential test says whether it fails often enough. Passes alone
 //! rule one out only tentatively, until the last round.
 
+use std::collections::BTreeMap;
+
 use jtfarm_model::{
-    CellId, MAX_RUNS, Measuring, Reproducer, ShrinkState, Stage, Subset, TargetFailure, Trials, Variation,
+    CellId, Disturbance, MAX_RUNS, Measuring, Reproducer, ShrinkState, Stage, Subset, TargetFailure, Trials,
+    Variation,
 };
 
+use super::shorten::{self, Shortening};
 use super::trials::{fit_plan, gather, runs_to_oversubscribe};
 use super::{Cells, Misfit, Supply, require};
 
@@ -20,6 +24,9 @@ const FAILURES_FOR_RATE: u64 = 4;
 /// A subset that fails this fraction as often is enough, and one that fails that fraction as often is not.
 const ENOUGH: f64 = 0.5;
 const TOO_RARE: f64 = 0.1;
+/// The same among disturbances. The right one makes a failure all but certain, even if it is common without.
+const ENOUGH_IF_DISTURBED: f64 = 0.9;
+const TOO_RARE_IF_DISTURBED: f64 = 0.3;
 /// The chance of taking a subset that is too rare for one that is enough.
 const FALSE_ENOUGH: f64 = 0.005;
 /// The whole is given up if it has not had those failures in this many times the runs that it was chosen on.
@@ -35,6 +42,7 @@ pub struct Shrink {
     tried: Vec<(Subset, Trials)>,
     best: usize,
     chosen_on: u64,
+    shortened: Vec<(u32, Trials)>,
     measuring: Option<Measuring>,
 }
 
@@ -52,7 +60,16 @@ impl Shrink {
         let (base, parts, chosen_on) = (control.cell, variation.parts(), failing.count);
         let mut tried = vec![(Subset::new(), control)];
         tried.extend((!parts.is_empty()).then(|| ((0..parts.len()).collect(), failing)));
-        Self { base, parts, target, best: tried.len() - 1, tried, chosen_on, measuring: None }
+        Self {
+            base,
+            parts,
+            target,
+            best: tried.len() - 1,
+            tried,
+            chosen_on,
+            shortened: Vec::new(),
+            measuring: None,
+        }
     }
 
     pub fn state(&self) -> ShrinkState {
@@ -63,14 +80,14 @@ impl Shrink {
             tried: self.tried.clone(),
             best: self.best,
             chosen_on: self.chosen_on,
-            shortened: Vec::new(),
+            shortened: self.shortened.clone(),
             measuring: self.measuring.clone(),
         }
     }
 
     /// `cells` is how many the plan has.
     pub fn restore(state: ShrinkState, cells: u32) -> Result<Self, Misfit> {
-        let ShrinkState { base, parts, target, tried, best, chosen_on, measuring, .. } = state;
+        let ShrinkState { base, parts, target, tried, best, chosen_on, shortened, measuring } = state;
         require(
             tried.first().is_some_and(|(subset, control)| subset.is_empty() && control.cell == base),
             "it shrinks without a control",
@@ -84,13 +101,14 @@ impl Shrink {
         )?;
         require(chosen_on <= MAX_RUNS.into(), "it has impossible counts")?;
         tried.iter().try_for_each(|(_, trials)| fit_plan(trials, cells))?;
+        shortened.iter().try_for_each(|(_, trials)| fit_plan(trials, cells))?;
         if let Some(Measuring { runs, fresh, control }) = &measuring {
             for trials in control.iter().chain([fresh]) {
                 fit_plan(trials, cells)?;
                 require(trials.count <= *runs, "it has impossible counts")?;
             }
         }
-        Ok(Self { base, parts, target, tried, best, chosen_on, measuring })
+        Ok(Self { base, parts, target, tried, best, chosen_on, shortened, measuring })
     }
 
     fn kept(&self) -> &Subset {
@@ -110,7 +128,10 @@ impl Shrink {
     /// Wald's test of a subset against the best or the whole, whichever fails more. `None` until it is decided.
     fn is_enough(&self, trials: &Trials) -> Option<bool> {
         let (sample, rate) = (trials.sample(&self.target), self.rate().max(self.rate_of(&self.tried[1].1)));
-        let evidence = sample.log_likelihood(rate * ENOUGH) - sample.log_likelihood(rate * TOO_RARE);
+        let is_disturbed = self.parts.iter().any(|part| !part.disturbances.is_empty());
+        let (enough, too_rare) =
+            if is_disturbed { (ENOUGH_IF_DISTURBED, TOO_RARE_IF_DISTURBED) } else { (ENOUGH, TOO_RARE) };
+        let evidence = sample.log_likelihood(rate * enough) - sample.log_likelihood(rate * too_rare);
         let is_decided =
             evidence >= -FALSE_ENOUGH.ln() || evidence <= (FINAL_MISS / self.parts.len() as f64).ln();
         is_decided.then_some(evidence > 0.0)
@@ -118,6 +139,43 @@ impl Shrink {
 
     fn variation(&self, subset: &Subset) -> Variation {
         subset.iter().map(|&part| &self.parts[part]).collect()
+    }
+
+    fn shortening(&self) -> Shortening<'_> {
+        let (millis, sample) =
+            (self.variation(self.kept()).longest_pause(), self.tried[self.best].1.sample(&self.target));
+        Shortening { millis, sample, target: &self.target, tried: &self.shortened }
+    }
+
+    fn shortened_to(&self, millis: u32) -> Variation {
+        let mut variation = self.variation(self.kept());
+        variation.disturbances =
+            variation.disturbances.into_iter().map(|it| it.shortened_to(millis)).collect();
+        variation
+    }
+
+    /// The best with the shortest pause that is enough, and its runs.
+    fn smallest(&self) -> (Variation, &Trials) {
+        match self.shortening().shortest().map(|index| &self.shortened[index]) {
+            Some((millis, trials)) => (self.shortened_to(*millis), trials),
+            None => (self.variation(self.kept()), &self.tried[self.best].1),
+        }
+    }
+
+    /// Says what is wanted of the cells with shorter pauses. False if that is nothing.
+    fn shorten(&mut self, cells: &mut dyn Cells) -> bool {
+        for (_, trials) in &mut self.shortened {
+            gather(trials, cells, shorten::RUNS);
+            cells.want(trials.cell, 0);
+        }
+        let can_run = |trials: &Trials| cells.supply(trials.cell) == Supply::Awaited;
+        let Some((millis, runs)) = self.shortening().need(can_run) else { return false };
+        let index = self.shortened.iter().position(|it| it.0 == millis).unwrap_or_else(|| {
+            self.shortened.push((millis, Trials::of(cells.add(self.base, &self.shortened_to(millis)))));
+            self.shortened.len() - 1
+        });
+        cells.want(self.shortened[index].1.cell, cells.slots().min(runs as u32));
+        true
     }
 
     fn trials(&self, subset: &Subset) -> Option<&Trials> {
@@ -201,15 +259,30 @@ impl Shrink {
         kept.iter().filter_map(|&part| need(without(&[part]), sure)).collect()
     }
 
+    fn begin_measuring(&self, cells: &mut dyn Cells) -> Measuring {
+        let runs = ((FRESH_FAILURES / self.rate()).ceil() as u64).max(LEAST_FRESH_RUNS);
+        let (mut variation, trials) = self.smallest();
+        // A machine that has become slow would miss a short time limit whatever is disturbed, so the control has it too.
+        variation.disturbances.retain(Disturbance::is_timeout);
+        let control =
+            if variation.disturbances.is_empty() { self.base } else { cells.add(self.base, &variation) };
+        Measuring {
+            runs,
+            fresh: Trials::of(trials.cell),
+            control: (self.best > 0).then(|| Trials::of(control)),
+        }
+    }
+
     pub fn steer(&mut self, cells: &mut dyn Cells) {
-        if self.measuring.is_none() {
+        let is_choosing_parts = self.measuring.is_none() && self.shortened.is_empty();
+        if is_choosing_parts {
             self.tried.iter_mut().for_each(|(_, trials)| _ = gather(trials, cells, u64::MAX));
             while let Some(smaller) = self.smaller() {
                 self.best = smaller;
             }
         }
         let mut wanted = vec![0; self.tried.len()];
-        let needs = if self.measuring.is_none() { self.needs(cells) } else { Vec::new() };
+        let needs = if is_choosing_parts { self.needs(cells) } else { Vec::new() };
         let mut room = u64::from(cells.slots()) + 1;
         for (subset, runs) in &needs {
             if room == 0 {
@@ -230,40 +303,37 @@ impl Shrink {
                 room -= runs;
             }
         }
-        if needs.is_empty() {
-            let runs = ((FRESH_FAILURES / self.rate()).ceil() as u64).max(LEAST_FRESH_RUNS);
-            let (fresh, control) = (Trials::of(self.tried[self.best].1.cell), Trials::of(self.base));
-            let (control, at_once) = (
-                (self.best > 0).then_some(control),
-                runs_to_oversubscribe(&self.variation(self.kept()), cells),
-            );
-            let Measuring { runs, fresh, control } =
-                self.measuring.get_or_insert(Measuring { runs, fresh, control });
-            for (index, trials) in [(self.best, fresh)].into_iter().chain(control.as_mut().map(|it| (0, it)))
-            {
+        let mut wanted: BTreeMap<CellId, u32> =
+            self.tried.iter().map(|(_, trials)| trials.cell).zip(wanted).collect();
+        if needs.is_empty() && self.measuring.is_none() && !self.shorten(cells) {
+            self.measuring = Some(self.begin_measuring(cells));
+        }
+        let at_once = runs_to_oversubscribe(&self.variation(self.kept()), cells);
+        if let Some(Measuring { runs, fresh, control }) = &mut self.measuring {
+            for (least, trials) in [(at_once, fresh)].into_iter().chain(control.as_mut().map(|it| (0, it))) {
                 gather(trials, cells, *runs);
                 let missing = u32::try_from(*runs - trials.count).unwrap_or(u32::MAX);
-                wanted[index] =
-                    if missing > 0 && index == self.best { missing.max(at_once) } else { missing };
+                wanted.insert(trials.cell, if missing > 0 { missing.max(least) } else { 0 });
             }
             // The JVM may refuse the test's own flags without the reproducer's.
             control.take_if(|control| cells.supply(control.cell) == Supply::Refused);
         }
-        if self.false_lead().is_some() {
-            wanted.fill(0);
-        }
-        self.tried.iter().zip(wanted).for_each(|((_, trials), runs)| cells.want(trials.cell, runs));
+        let is_given_up = self.false_lead().is_some();
+        wanted.into_iter().for_each(|(cell, runs)| cells.want(cell, if is_given_up { 0 } else { runs }));
     }
 
-    /// The cell that it started from, if the failure has stopped coming.
+    /// The cell that it started from, if the failure has stopped coming or takes nothing but the time limit.
     pub fn false_lead(&self) -> Option<CellId> {
         let has_stopped = match &self.measuring {
             None => {
                 self.failures() < FAILURES_FOR_RATE
                     && self.tried[self.best].1.count > PATIENCE * (self.chosen_on + 1)
             }
-            Some(Measuring { runs, fresh, .. }) => {
-                fresh.count >= *runs && fresh.sample(&self.target).failures == 0
+            Some(Measuring { runs, fresh, control }) => {
+                let failures = |trials: &Trials| trials.sample(&self.target).failures;
+                let is_only_slow =
+                    |control: &Trials| control.cell != self.base && 2 * failures(control) > *runs;
+                fresh.count >= *runs && failures(fresh) == 0 || control.as_ref().is_some_and(is_only_slow)
             }
         };
         has_stopped.then(|| self.first_cell())
@@ -288,17 +358,19 @@ impl Shrink {
 
     /// `None` while there is little more than the failures that it was chosen for.
     pub fn reproducer(&self) -> Option<Reproducer> {
-        let (run, signature) = self.tried[self.best].1.example(&self.target)?;
+        let (variation, trials) = self.smallest();
+        let (run, signature) = trials.example(&self.target)?;
+        let patch = trials.failures[&signature].disturbed.patch.clone();
         let sample = |trials: Option<&Trials>| trials.map(|it| it.sample(&self.target)).unwrap_or_default();
         let measuring = self.measuring.as_ref();
         let fresh = sample(measuring.map(|it| &it.fresh));
         (self.failures() >= FAILURES_FOR_RATE || fresh.failures > 0).then(|| Reproducer {
             run,
             signature,
-            variation: self.variation(self.kept()),
+            variation,
             fresh,
             control_cell: self.base,
-            patch: String::new(),
+            patch,
             control: sample(measuring.and_then(|it| it.control.as_ref())),
         })
     }

@@ -153,3 +153,76 @@ fn flags_that_the_jvm_cannot_use_do_not_take_the_others_with_them() {
     let only_unlocks = flags(&format!("-XX:+UnlockDiagnosticVMOptions {UNUSABLE}"));
     assert_eq!(search(&Question::Minimize(only_unlocks), 1, behave).1, 0);
 }
+
+fn conditions(text: &str) -> Variation {
+    Variation::of_conditions(text).unwrap()
+}
+
+/// A hunt whose random runs fail under 20 pauses now and then. Line 7 makes it certain from `needed` ms on.
+fn hunt_for_line(needed: u32, by_itself: f64, seed: u64) -> (Search, u64) {
+    let candidates = [
+        ("own", flags("-Xint")),
+        ("random", conditions("disturb=pauses")),
+        ("random", conditions("disturb=long-pauses")),
+    ];
+    let candidates = candidates.map(|(group, variation)| Candidate { group: group.to_owned(), variation });
+    search(&Question::Hunt(Hunt { candidates: candidates.into() }), seed, |variation| {
+        let millis = if variation.has_long_pause() { 1500 } else { 300 };
+        let under_lines = |lines: std::ops::Range<u32>| {
+            let disturbances =
+                lines.map(|line| format!("pause=A.java:{line}:{millis}ms").parse().unwrap()).collect();
+            Symptom { disturbed: Disturbed { disturbances, patch: String::new() }, ..failure("race") }
+        };
+        let is_at_the_line = |it: &Disturbance| matches!(it, Disturbance::Site(Site { line: 7, .. }) if it.millis() >= Some(needed));
+        Some(if variation.is_random() {
+            vec![
+                (under_lines(1..21), if millis >= needed { 0.2 } else { 0.0 }),
+                (under_lines(30..50), by_itself),
+            ]
+        } else {
+            vec![(
+                failure("race"),
+                if variation.disturbances.iter().any(is_at_the_line) { 1.0 } else { by_itself },
+            )]
+        })
+    })
+}
+
+#[test]
+fn a_hunt_comes_to_the_one_line_and_the_shortest_pause_even_if_the_test_fails_by_itself() {
+    for (by_itself, least_right) in [(0.0, 1.0), (0.2, 0.9)] {
+        let hunts: Vec<_> = (0..trials(100)).map(|seed| hunt_for_line(25, by_itself, seed)).collect();
+        let is_right = |search: &Search| {
+            search.reproducer.as_ref().unwrap().variation == conditions("pause=A.java:7:30ms")
+        };
+        let right =
+            hunts.iter().filter(|(search, _)| search.stage == Stage::Done && is_right(search)).count();
+        let runs = quantile(hunts.iter().map(|it| it.1).collect(), 0.5);
+        println!("by itself {by_itself}: {right} of {} right, in a median of {runs} runs", hunts.len());
+        assert!(right as f64 >= least_right * hunts.len() as f64 && runs < 200, "{right} {runs}");
+    }
+}
+
+#[test]
+fn a_failure_that_needs_a_long_pause_is_the_answer_only_after_more_of_a_search() {
+    let (Search { stage, reproducer, others, .. }, runs) = hunt_for_line(800, 0.0, 1);
+    assert_eq!(
+        (stage, reproducer.unwrap().variation, others),
+        (Stage::Done, conditions("pause=A.java:7:1s"), vec![])
+    );
+    assert!((400..700).contains(&runs), "{runs}");
+}
+
+#[test]
+fn a_test_that_only_misses_a_short_time_limit_has_no_reproducer() {
+    let question = Question::Minimize(conditions("gc=A.java:1 gc=A.java:2 timeout=9s"));
+    let hunt = |hangs: fn(&Variation) -> bool| {
+        let behave = |_, variation: &Variation| Some(vec![(failure("timeout"), f64::from(hangs(variation)))]);
+        ask(&question, 1, 300, 0, &behave).0
+    };
+    assert!(!hunt(|variation| !variation.disturbances.is_empty()).is_final());
+    let answer = hunt(|variation| variation.to_string().contains("A.java:2"));
+    assert!(
+        answer.is_final() && answer.reproducer().unwrap().variation == conditions("gc=A.java:2 timeout=9s")
+    );
+}

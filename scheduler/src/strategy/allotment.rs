@@ -1,0 +1,116 @@
+//! Which of a search's arms get the next runs.
+//!
+//! An arm that may be about to prove itself comes first. Of the rest of the time, random disturbances get one half
+//! and flags and conditions the other, so that neither kind of bug waits for the candidates of the other.
+
+use jtfarm_model::{Disturbance, RandomKind, SearchArm, Trials};
+
+use super::Cells;
+use super::arms::{Arms, is_lead, is_open};
+use super::trials::runs_to_oversubscribe;
+
+/// An arm that has failed so often, in at least that share of its runs, needs no help from a disturbance.
+pub const FAILURES_IF_RELIABLE: u64 = 4;
+pub const RELIABLE_RATE: f64 = 0.8;
+/// A lead is dropped once it has passed this many times more than it has failed.
+const PASSES_TO_DROP_LEAD: u64 = 2;
+/// A variation that has failed gets this many more shares of the runs, for each failure.
+const SHARES_PER_FAILURE: f64 = 10.0;
+/// Random disturbances that have failed get one more share for each failure, up to this many. Their leads get the rest.
+const MOST_RANDOM_FAILURES: f64 = 2.0;
+/// The share of random disturbances that are combined with other candidates by lot.
+const SHARE_OF_RANDOM_COMBINATION: f64 = 0.1;
+/// Short pauses show more races than the other disturbances do, and give the best answers.
+const SHARES_OF_SHORT_PAUSES: f64 = 2.0;
+/// The controls get about one run in this many.
+const RUNS_PER_CONTROL: f64 = 8.0;
+const GUESSED_MILLIS: u32 = 1000;
+
+pub struct Allotment {
+    /// For each arm, whether it may have runs at all.
+    pub is_allowed: Vec<bool>,
+    pub runs_controls: bool,
+}
+
+impl Allotment {
+    /// How many of its half's runs an arm deserves, in no unit. `plain` is how many arms have no disturbances.
+    fn shares(&self, arms: &Arms, index: usize, plain: usize, cells: &dyn Cells) -> f64 {
+        let arm = &arms.all[index];
+        if !self.is_allowed[index] || !is_open(arm, cells) || is_lead(arm) {
+            return 0.0;
+        }
+        if index < arms.controls {
+            let shares = (plain as f64 / arms.controls as f64 / RUNS_PER_CONTROL).max(1.0);
+            return if self.runs_controls { shares } else { 0.0 };
+        }
+        let (failures, side_effects) =
+            (arms.count(arm, false, cells) as f64, arms.count(arm, true, cells) as f64);
+        let promise = match (arm.variation.is_random(), &arm.group) {
+            (false, _) => 1.0 + SHARES_PER_FAILURE * failures,
+            (true, Some(_)) => 1.0 + failures.min(MOST_RANDOM_FAILURES),
+            (true, None) => SHARE_OF_RANDOM_COMBINATION + failures.min(MOST_RANDOM_FAILURES),
+        };
+        let millis = arm.trials.as_ref().and_then(|trials| cells.millis(trials.cell));
+        let slowness =
+            millis.zip(cells.millis(arm.base)).map_or(1.0, |(own, usual)| f64::from(own) / f64::from(usual));
+        let pauses_briefly = arm.variation.disturbances.contains(&Disturbance::Random(RandomKind::Pauses));
+        let weight = if pauses_briefly { SHARES_OF_SHORT_PAUSES } else { 1.0 };
+        weight * promise / (1.0 + side_effects).powi(2) / slowness.max(1.0).sqrt()
+    }
+
+    /// How many runs should be out for an arm ahead of all others.
+    fn urgent_runs(&self, arms: &Arms, index: usize, cells: &dyn Cells) -> u64 {
+        let arm = &arms.all[index];
+        if !self.is_allowed[index] || !is_open(arm, cells) || arm.variation.is_random() {
+            return 0;
+        }
+        let failures = arms.count(arm, false, cells);
+        let (missing, passes) = (FAILURES_IF_RELIABLE.saturating_sub(failures), arm.runs() - failures);
+        if is_lead(arm) {
+            missing.min((failures + PASSES_TO_DROP_LEAD).saturating_sub(passes))
+        } else if failures > 0 && passes == 0 {
+            missing.min(failures)
+        } else {
+            0
+        }
+    }
+
+    /// Raises what the arms want until there is a run more than there are slots.
+    pub fn fill_slots(&self, arms: &mut Arms, cells: &mut dyn Cells) {
+        let indexes = 0..arms.all.len();
+        let plain = arms.all.iter().filter(|arm| arm.variation.disturbances.is_empty()).count();
+        let shares: Vec<f64> = indexes.clone().map(|index| self.shares(arms, index, plain, cells)).collect();
+        let urgent: Vec<u64> = indexes.clone().map(|index| self.urgent_runs(arms, index, cells)).collect();
+        let mut wanted: u32 = arms.all.iter().map(|arm| arm.wanted).sum();
+        while wanted <= cells.slots() {
+            let all = &arms.all;
+            let runs = |arm: &SearchArm| arm.runs() + u64::from(arm.wanted);
+            let time = |arm: &SearchArm| {
+                let own = arm.trials.as_ref().and_then(|trials| cells.millis(trials.cell));
+                runs(arm) * u64::from(own.or(cells.millis(arm.base)).unwrap_or(GUESSED_MILLIS))
+            };
+            let spent = |is_plain| {
+                all.iter()
+                    .filter(|it| it.variation.disturbances.is_empty() == is_plain)
+                    .map(time)
+                    .sum::<u64>()
+            };
+            let is_random_next = spent(false) < spent(true);
+            let claim = |index: usize| {
+                (
+                    all[index].variation.is_random() == is_random_next,
+                    shares[index] / (runs(&all[index]) + 1) as f64,
+                )
+            };
+            let open = indexes.clone().rev().filter(|&index| shares[index] > 0.0);
+            let next = indexes.clone().find(|&index| u64::from(all[index].wanted) < urgent[index]);
+            let by_claim =
+                |&a: &usize, &b: &usize| claim(a).partial_cmp(&claim(b)).expect("shares are numbers");
+            let Some(next) = next.or_else(|| open.max_by(by_claim)) else { break };
+            let arm = &mut arms.all[next];
+            arm.trials.get_or_insert_with(|| Trials::of(cells.add(arm.base, &arm.variation)));
+            let runs = runs_to_oversubscribe(&arm.variation, cells).max(1);
+            (arm.wanted, wanted) = (arm.wanted + runs, wanted + runs);
+        }
+    }
+}

@@ -1,0 +1,48 @@
+//! Finds the shortest pause with which a reproducer still fails as often.
+
+use jtfarm_model::stats::Sample;
+use jtfarm_model::{TargetFailure, Trials};
+
+/// The lengths that are tried, in milliseconds. Finer steps would only tell of this machine.
+const PAUSES: [u32; 6] = [10, 30, 100, 300, 1000, 3000];
+/// What each length gets, unless it passes too often before that.
+pub const RUNS: u64 = 8;
+
+/// A binary search among the lengths.
+pub struct Shortening<'a> {
+    /// Of the longest pause that the reproducer has now.
+    pub millis: u32,
+    /// Of the reproducer as it is now.
+    pub sample: Sample,
+    pub target: &'a TargetFailure,
+    pub tried: &'a [(u32, Trials)],
+}
+
+impl Shortening<'_> {
+    /// `None` until it is known.
+    fn is_enough(&self, trials: &Trials) -> Option<bool> {
+        let allowed = ((RUNS * self.sample.passes()) / self.sample.trials.max(1)).min(RUNS / 2);
+        let sample = trials.sample(self.target);
+        if sample.passes() > allowed { Some(false) } else { (sample.trials >= RUNS).then_some(true) }
+    }
+
+    /// The index of the shortest that has been shown to be enough.
+    pub fn shortest(&self) -> Option<usize> {
+        let enough =
+            (0..self.tried.len()).filter(|&index| self.is_enough(&self.tried[index].1) == Some(true));
+        enough.min_by_key(|&index| self.tried[index].0)
+    }
+
+    /// The length that needs runs, and how many. `can_run` says whether a cell will give any.
+    pub fn need(&self, can_run: impl Fn(&Trials) -> bool) -> Option<(u32, u64)> {
+        let longest = self.shortest().map_or(self.millis, |index| self.tried[index].0);
+        let is_out =
+            |trials: &Trials| self.is_enough(trials).map_or(!can_run(trials), |is_enough| !is_enough);
+        let too_short =
+            self.tried.iter().filter(|(_, trials)| is_out(trials)).map(|it| it.0).max().unwrap_or(0);
+        let between: Vec<u32> = PAUSES.into_iter().filter(|&it| too_short < it && it < longest).collect();
+        let millis = *between.get(between.len() / 2)?;
+        let done = self.tried.iter().find(|it| it.0 == millis).map_or(0, |(_, trials)| trials.count);
+        Some((millis, RUNS - done))
+    }
+}
