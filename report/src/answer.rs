@@ -2,13 +2,11 @@
 
 mod bisect;
 mod compare;
+pub(crate) mod search;
 
 use jtfarm_model::stats::{IntervalMethod, Rate, Sample, percent};
 use jtfarm_model::text::{counted, shorten};
-use jtfarm_model::{
-    Answer, Bisection, CampaignState, Claim, Comparison, Report, Reproducer, Search, Side, SignatureReport,
-    Stage,
-};
+use jtfarm_model::{Answer, Bisection, CampaignState, Claim, Comparison, Report, Side, SignatureReport};
 
 const MOST_NAMED: usize = 10;
 
@@ -23,12 +21,21 @@ pub fn statement(report: &Report) -> Option<Statement> {
         None => return report.campaign.settings.stop.until_below.map(|bound| bounds(report, bound)),
         Some(Answer::Comparison(comparison)) => compare::statement(report, comparison),
         Some(Answer::Bisection(bisection)) => bisect::statement(report, bisection),
-        Some(Answer::Hunt(search) | Answer::Minimize(search)) => searched(report, search),
+        Some(Answer::Hunt(search) | Answer::Minimize(search)) => search::statement(report, search),
     };
     if report.campaign.answer.as_ref().is_some_and(|answer| !answer.is_final()) {
         statement.details.extend(why_open(report));
     }
     Some(statement)
+}
+
+/// What a reader is told of [`patch`], which comes before the reproducer's command.
+pub const PATCH_INTRODUCTION: &str =
+    "To see it without jtfarm, apply this patch and run the command after it:";
+
+/// The diff that has the effect of the reproducer's disturbances, if there is one.
+pub fn patch(report: &Report) -> Option<&str> {
+    Some(report.campaign.answer.as_ref()?.reproducer()?.patch.as_str()).filter(|patch| !patch.is_empty())
 }
 
 fn why_open(report: &Report) -> Option<String> {
@@ -50,33 +57,6 @@ pub fn title(report: &Report, signature: &str) -> String {
     format!("{signature} {}", group.map(|group| shorten(&group.signature.title, 120)).unwrap_or_default())
         .trim_end()
         .to_owned()
-}
-
-fn searched(report: &Report, Search { stage, reproducer, side_effects, .. }: &Search) -> Statement {
-    let aside = side_effects
-        .iter()
-        .map(|id| format!("Set aside, since a candidate causes it by itself: {}", title(report, id)));
-    let Some(found @ Reproducer { signature, variation, fresh, control, .. }) = reproducer else {
-        return Statement { headline: "No reproducer has been found.".to_owned(), details: aside.collect() };
-    };
-    let is_unchanged = *variation == Default::default();
-    let headline = match stage {
-        _ if is_unchanged => "It fails with nothing added.".to_owned(),
-        Stage::Shrinking => format!("The smallest reproducer so far is {variation}"),
-        _ => crate::polluters::headline(report, found)
-            .unwrap_or_else(|| format!("The smallest reproducer is {variation}")),
-    };
-    let method = if *stage == Stage::Done {
-        IntervalMethod::ClopperPearson
-    } else {
-        IntervalMethod::ConfidenceSequence
-    };
-    let details = [
-        Some(format!("Failure: {}", title(report, signature))),
-        (fresh.trials > 0).then(|| format!("On fresh runs: {}", rate(*fresh, method))),
-        (control.trials > 0).then(|| format!("Unchanged: {}", rate(*control, method))),
-    ];
-    Statement { headline, details: details.into_iter().flatten().chain(aside).collect() }
 }
 
 fn bounds(report: &Report, bound: f64) -> Statement {
@@ -111,7 +91,7 @@ pub fn brief(answer: &Answer) -> String {
         }
         Answer::Hunt(search) | Answer::Minimize(search) => match &search.reproducer {
             Some(reproducer) => {
-                format!("{} {}", search.stage, shorten(&reproducer.variation.to_string(), 80))
+                format!("{} {}", search.stage, shorten(&search::brief(&reproducer.variation), 80))
             }
             None => search.stage.to_string(),
         },

@@ -4,13 +4,15 @@ use std::io::{self, Write};
 
 use jtfarm_model::text::is_unprintable;
 use jtfarm_model::{
-    Answer, Campaign, CampaignId, CampaignState, CellId, CellLabel, CellReport, FailureReport, Outcome,
-    Report, RunId, Signature, SignatureReport, Tally, Way,
+    Answer, Campaign, CampaignId, CampaignState, CellId, CellLabel, CellReport, Disturbance, FailureReport,
+    Outcome, Report, Reproducer, RunId, Signature, SignatureReport, SiteAction, Stall, StallTarget, Tally,
+    ThreadPattern, Way,
 };
 use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::Document;
+use crate::answer::search::condition;
 use crate::baseline::Changes;
 use crate::findings::{Finding, findings};
 use crate::gate::Gate;
@@ -127,7 +129,7 @@ fn answer(report: &Report, command: Option<&str>) -> Value {
             json!({ "first_bad": first_bad, "builds": builds, "confirmation": confirmation })
         }
         Some(Answer::Hunt(search) | Answer::Minimize(search)) => {
-            let reproducer = search.reproducer.as_ref().map(|found| {
+            let describe = |found: &Reproducer, command: Option<&str>| {
                 let (label, control) =
                     (label(found.run.cell.0 as usize), label(found.control_cell.0 as usize));
                 // The memory condition has become the last of the cell's flags, if it has had any effect.
@@ -139,11 +141,35 @@ fn answer(report: &Report, command: Option<&str>) -> Value {
                     "command": command, "test": label.test, "jdk": label.jdk, "cell": found.run.cell,
                     "run": found.run.id(report.campaign.id), "signature": found.signature,
                     "fresh": found.fresh, "control": found.control,
+                    "sites": found.variation.disturbances.iter().filter_map(site).collect::<Value>(),
+                    "condition": condition(&found.variation), "long_pause": found.variation.has_long_pause(),
+                    "patch": Some(&found.patch).filter(|patch| !patch.is_empty()),
                 })
-            });
-            json!({ "stage": search.stage, "reproducer": reproducer, "side_effects": search.side_effects })
+            };
+            let reproducer = search.reproducer.as_ref().map(|found| describe(found, command));
+            let others: Value = search.others.iter().map(|found| describe(found, None)).collect();
+            json!({ "stage": search.stage, "reproducer": reproducer, "others": others, "side_effects": search.side_effects })
         }
     }
+}
+
+fn site(disturbance: &Disturbance) -> Option<Value> {
+    let (place, thread, action, hits) = match disturbance {
+        Disturbance::Site(site) => {
+            let action = if site.action == SiteAction::Gc { "gc" } else { "pause" };
+            (Some((&site.file, site.line)), site.thread.as_ref(), action, site.hits)
+        }
+        Disturbance::Stall(Stall { target: StallTarget::Threads(thread), hits, .. }) => {
+            (None, Some(thread), "stall", *hits)
+        }
+        Disturbance::Stall(stall) => (None, None, "stall_child", stall.hits),
+        Disturbance::Random(_) | Disturbance::Timeout { .. } => return None,
+    };
+    let (file, line) = place.unzip();
+    Some(json!({
+        "file": file, "line": line, "thread": thread.map(ThreadPattern::as_str), "action": action,
+        "millis": disturbance.millis(), "hits": hits.map(|hits| [hits.first, hits.last]),
+    }))
 }
 
 #[derive(Serialize)]

@@ -4,11 +4,11 @@ use std::cmp::Reverse;
 use std::fmt::Write;
 
 use itertools::Itertools;
-use jtfarm_model::text::{counted, printable};
+use jtfarm_model::text::{counted, printable, printable_lines};
 use jtfarm_model::{Answer, CampaignState, CellReport, Report};
 
 use super::Document;
-use crate::answer::Statement;
+use crate::answer::{PATCH_INTRODUCTION, Statement, patch};
 use crate::findings::{Finding, findings};
 use crate::hints::CoordinatorOption;
 use crate::naming::{Naming, reason};
@@ -32,9 +32,13 @@ pub fn render(document: &Document) -> String {
         super::causes::summary(report, limit(MOST_SIGNATURES)),
         crate::polluters::suspects(report, limit(MOST_PER_REASON), coordinator),
         goes_with(report, &findings(report), coordinator),
-        changes.map(|changes| answer(&changes.statement(), None)).unwrap_or_default(),
-        document.gate().and_then(|gate| gate.statement()).map(|it| answer(&it, None)).unwrap_or_default(),
-        document.answer().map(|statement| answer(&statement, reproducer.as_deref())).unwrap_or_default(),
+        changes.map(|changes| answer(&changes.statement())).unwrap_or_default(),
+        document.gate().and_then(|gate| gate.statement()).map(|it| answer(&it)).unwrap_or_default(),
+        document.answer().map(|statement| answer(&statement)).unwrap_or_default(),
+        patch(report)
+            .map(|it| format!("{PATCH_INTRODUCTION}\n\n{}\n", printable_lines(it)))
+            .unwrap_or_default(),
+        reproducer.as_ref().map(|command| format!("{}\n", printable(command))).unwrap_or_default(),
         coordinator.add_to(&next_step(report)),
     ];
     sections.iter().filter(|section| !section.is_empty()).join("\n")
@@ -58,10 +62,9 @@ fn goes_with(report: &Report, findings: &[Finding], coordinator: &CoordinatorOpt
     heading.into_iter().chain(findings.iter().map(line)).chain(offer).collect()
 }
 
-fn answer(Statement { headline, details }: &Statement, command: Option<&str>) -> String {
+fn answer(Statement { headline, details }: &Statement) -> String {
     let details: String = details.iter().map(|line| format!("  {}\n", printable(line))).collect();
-    let command = command.map(|command| format!("\n{}\n", printable(command))).unwrap_or_default();
-    format!("{}\n{details}{command}", printable(headline))
+    format!("{}\n{details}", printable(headline))
 }
 
 fn headline(report: &Report, coordinator: &CoordinatorOption) -> String {

@@ -115,6 +115,10 @@ fn answer(document: &Document, site: Site) -> Markup {
                 } }
             }
             ul { @for line in &statement.details { li { (Text(line)) } } }
+            @if let Some(patch) = crate::answer::patch(report) {
+                p { (crate::answer::PATCH_INTRODUCTION) }
+                pre.command { @for line in patch.lines() { @if line.starts_with('+') { strong { (Text(line)) } } @else { (Text(line)) } "\n" } }
+            }
             @if let Some((found, text)) = answer.as_ref().and_then(Answer::reproducer).zip(document.reproducer.as_ref()) {
                 (command(text))
                 p { "This is the command of run " (site.link(run_address(found.run.id(report.campaign.id)), found.run.id(report.campaign.id).short())) "." }
