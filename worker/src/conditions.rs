@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex, Weak};
 use jtfarm_model::{Condition, Conditions};
 use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 
+use crate::execute::disturbance::Instruments;
 use crate::keeper::Command;
 
 /// One condition, in force until this is dropped.
@@ -29,6 +30,7 @@ impl Guards {
 pub struct InForce {
     pinnings: Mutex<Vec<Weak<Pinning>>>,
     load: Mutex<Weak<Load>>,
+    pub instruments: Instruments,
 }
 
 impl InForce {

@@ -14,9 +14,15 @@ pub struct HuntArguments {
     /// Also try the candidates in this TOML file
     #[arg(long, value_name = "FILE")]
     pub candidates: Vec<PathBuf>,
+    /// Aim at the failure in this .jtr file or crash log, such as one from CI
+    #[arg(long, value_name = "FILE", conflicts_with = "aim")]
+    pub like: Option<PathBuf>,
     /// Try only your own candidates
     #[arg(long)]
     pub no_default_candidates: bool,
+    /// Try only the default candidates of this group, such as `disturbance`; repeat it for several
+    #[arg(long = "group", value_name = "NAME", conflicts_with = "no_default_candidates")]
+    pub groups: Vec<String>,
     /// Print the default candidates, as a file to start from
     #[arg(long)]
     pub print_candidates: bool,

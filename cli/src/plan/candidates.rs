@@ -58,7 +58,17 @@ pub fn candidates(arguments: &HuntArguments, here: &Path) -> Result<Vec<Candidat
         all.extend(resolve_all(file, &directory).with_context(|| path.display().to_string())?);
     }
     if !arguments.no_default_candidates {
-        all.extend(resolve_all(parse_toml(DEFAULTS)?, here)?);
+        let mut defaults = resolve_all(parse_toml(DEFAULTS)?, here)?;
+        let groups = defaults.iter().map(|it| &it.group).unique().collect_vec();
+        for group in &arguments.groups {
+            ensure!(
+                groups.contains(&group),
+                "there is no group `{group}`; they are {}",
+                groups.iter().join(", ")
+            );
+        }
+        defaults.retain(|it| arguments.groups.is_empty() || arguments.groups.contains(&it.group));
+        all.extend(defaults);
     }
     Ok(all.into_iter().unique_by(|candidate| candidate.variation.to_string()).collect())
 }

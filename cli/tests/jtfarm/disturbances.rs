@@ -1,0 +1,84 @@
+//! Hunts that name a line, and sites as conditions.
+
+use std::process::Command;
+
+use serde_json::json;
+
+use crate::lab::{Lab, cells, text};
+
+/// Nothing but a collection before line 7 makes it fail.
+const WEAK: &str = "/* @test */
+public class Weak {
+    public static void main(String[] args) {
+        int length = args.length;
+        var weak = new java.lang.ref.WeakReference<>(new Object());
+        // The object is unreachable from here on.
+        weak.get().hashCode();
+        System.out.println(length);
+    }
+}
+";
+
+#[test]
+fn a_hunt_names_the_line_and_its_site_proves_a_fix_that_has_moved_it() {
+    let lab = Lab::new();
+    lab.write("suite/Weak.java", WEAK);
+    lab.write("gc.toml", "candidates = [{ condition = 'disturb=gc' }]");
+    let report = lab.json("hunt --no-default-candidates --candidates gc.toml -- -agentvm suite");
+    let found = &report["reproducer"];
+    let site = json!({"file": "Weak.java", "line": 7, "thread": "AgentVMThread", "action": "gc", "millis": null, "hits": null});
+    assert_eq!(found["sites"], json!([site]), "{report}");
+    assert_eq!(
+        (&found["fresh"], &found["control"]["failures"]),
+        (&json!({"failures": 12, "trials": 12}), &json!(0))
+    );
+    let markdown = lab.jtfarm("report --format markdown").stdout;
+    for words in ["Fails when a collection comes before Weak.java:7", "+        System.gc();"] {
+        assert!(markdown.contains(words), "{markdown}");
+    }
+    assert!(!lab.jtfarm("history Weak.java").stdout.contains("gc"));
+
+    // A run with random disturbances is repeated with those that it had.
+    let random = cells(&report).iter().find(|cell| cell["disturbances"] == json!(["disturb=gc"])).unwrap();
+    let failures = lab.json("failures");
+    let failure =
+        failures["failures"].as_array().unwrap().iter().find(|it| it["cell"] == random["cell"]).unwrap();
+    let again = lab.json(&format!("repro -n 3 {}", text(&failure["run"])));
+    assert_eq!(cells(&again)[0]["tally"]["failed"], 3, "{again}");
+
+    let fixed = WEAK.replace("new Object()", "args").replace("        int length", "\n\n        int length");
+    lab.write("fixed/TEST.ROOT", "");
+    lab.write("fixed/Weak.java", &fixed.replace("println(length)", "println(args)"));
+    let condition = text(&found["condition"]);
+    let compared = lab.json(&format!(
+        "compare --a-tests suite --b-tests fixed --condition '{condition}' --match NullPointer -- -agentvm suite/Weak.java"
+    ));
+    assert_eq!(compared["verdict"], "a_fails_more", "{compared}");
+
+    lab.write("weak.patch", text(&found["patch"]));
+    assert!(
+        Command::new("git")
+            .args(["apply", "../weak.patch"])
+            .current_dir(lab.path("suite"))
+            .status()
+            .unwrap()
+            .success()
+    );
+    assert_eq!(lab.json("run -n 1 --no-replay suite")["signatures"][0]["id"], found["signature"]);
+}
+
+#[test]
+fn a_run_that_was_not_disturbed_never_passes_for_one_that_was() {
+    let lab = Lab::new();
+    lab.write("suite/Weak.java", WEAK);
+    let conditions = ["gc=Weak.java:4", "gc=Weak.java:7:thread=other", "gc=Weak.java:6"];
+    let options = conditions.map(|it| format!("--condition '{it}'")).join(" ");
+    let report = lab.json(&format!("run -n 1 {options} suite"));
+    let [harmless, unreached, comment] = cells(&report) else { panic!("{report}") };
+    assert_eq!((&harmless["tally"]["passed"], &harmless["replayed"]), (&json!(1), &json!(1)), "{report}");
+    assert_eq!(unreached["tally"]["skipped"], 1, "{report}");
+    assert_eq!(comment["not_run"]["detail"], "Weak.java:6 has no code", "{report}");
+
+    let report = lab.json("run -n 1 --no-replay --condition gc=Weak.java:7 suite");
+    assert_eq!(cells(&report)[0]["not_run"]["kind"], "cannot_disturb", "{report}");
+}
