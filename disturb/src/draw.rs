@@ -16,7 +16,7 @@ use crate::observation::{Observation, Visits, kind_of_thread};
 use crate::program::Program;
 use crate::source::Statement;
 
-const SHORT_PAUSES: [u32; 4] = [30, 100, 100, 300];
+const SHORT_PAUSES: [u32; 3] = [100, 100, 300];
 /// Longer than the second that so many timeouts are, also those inside the JDK.
 const LONG_PAUSE: u32 = 1500;
 /// A test that allows more time than this is taken to allow enough.

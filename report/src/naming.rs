@@ -106,7 +106,15 @@ pub fn flags(flags: &[String]) -> String {
 
 /// Its flags and conditions.
 pub fn variation(setup: &SetupLabel) -> String {
-    flags(&[setup.flags.clone(), setup.condition_words()].concat())
+    flags(
+        &[
+            setup.flags.clone(),
+            setup.conditions.words(),
+            Disturbance::summary(&setup.disturbances),
+            jtfarm_model::after_words(&setup.after),
+        ]
+        .concat(),
+    )
 }
 
 pub fn setup_in_full(setup: &SetupLabel) -> String {

@@ -3,8 +3,9 @@
 use jtfarm_model::stats::Sample;
 use jtfarm_model::{TargetFailure, Trials};
 
-/// The lengths that are tried, in milliseconds. Finer steps would only tell of this machine.
-const PAUSES: [u32; 6] = [10, 30, 100, 300, 1000, 3000];
+/// The lengths that are tried, in milliseconds. Finer steps would only tell of this machine, and a shorter pause
+/// is lost among those that it makes by itself.
+const PAUSES: [u32; 5] = [30, 100, 300, 1000, 3000];
 /// What each length gets, unless it passes too often before that.
 pub const RUNS: u64 = 8;
 
