@@ -37,14 +37,17 @@ fn in_words<S: Serializer>(value: &impl Display, serializer: S) -> Result<S::Ok,
 }
 
 fn traits(setup: &SetupLabel) -> BTreeSet<Trait> {
+    // A search tries many sites that do nothing, and its answer says which one matters.
+    let has_tried_sites = setup.axes.contains_key(jtfarm_model::TRIED) && !setup.disturbances.is_empty();
     let parts = Variation {
         flags: setup.flags.clone(),
         conditions: setup.conditions,
-        disturbances: setup.disturbances.clone(),
+        disturbances: if has_tried_sites { Vec::new() } else { setup.disturbances.clone() },
         after: setup.after.clone(),
     }
     .parts();
     let parts = parts.iter().filter(|part| !part.only_unlocks()).map(ToString::to_string);
+    let parts = parts.chain(has_tried_sites.then(|| "disturbances".to_owned()));
     let of_part = |part: String| {
         if VM_OPTIONS.contains(&part.as_str()) { Trait::VmOption(part) } else { Trait::With(part) }
     };
