@@ -39,12 +39,10 @@ fn a_hunt_names_the_line_and_its_site_proves_a_fix_that_has_moved_it() {
     assert!(!lab.jtfarm("history Weak.java").stdout.contains("gc"));
 
     // A run with random disturbances is repeated with those that it had.
-    let random = cells(&report).iter().find(|cell| cell["disturbances"] == json!(["disturb=gc"])).unwrap();
-    let failures = lab.json("failures");
-    let failure =
-        failures["failures"].as_array().unwrap().iter().find(|it| it["cell"] == random["cell"]).unwrap();
-    let again = lab.json(&format!("repro -n 3 {}", text(&failure["run"])));
-    assert_eq!(cells(&again)[0]["tally"]["failed"], 3, "{again}");
+    let random = lab.json("run -n 100 --max-failures 1 --condition disturb=gc -- -agentvm suite");
+    let again = lab.json(&format!("repro -n 3 {}", text(&random["signatures"][0]["example_run"])));
+    assert!(cells(&again)[0]["disturbances"].to_string().contains("gc=Weak.java:7"), "{again}");
+    assert_eq!(cells(&again)[0]["failed"], 3, "{again}");
 
     let fixed = WEAK.replace("new Object()", "args").replace("        int length", "\n\n        int length");
     lab.write("fixed/TEST.ROOT", "");
@@ -75,8 +73,8 @@ fn a_run_that_was_not_disturbed_never_passes_for_one_that_was() {
     let options = conditions.map(|it| format!("--condition '{it}'")).join(" ");
     let report = lab.json(&format!("run -n 1 {options} suite"));
     let [harmless, unreached, comment] = cells(&report) else { panic!("{report}") };
-    assert_eq!((&harmless["tally"]["passed"], &harmless["replayed"]), (&json!(1), &json!(1)), "{report}");
-    assert_eq!(unreached["tally"]["skipped"], 1, "{report}");
+    assert_eq!((&harmless["passed"], &harmless["replayed"]), (&json!(1), &json!(1)), "{report}");
+    assert_eq!(unreached["skipped"], 1, "{report}");
     assert_eq!(comment["not_run"]["detail"], "Weak.java:6 has no code", "{report}");
 
     let report = lab.json("run -n 1 --no-replay --condition gc=Weak.java:7 suite");

@@ -36,6 +36,7 @@ pub fn run(
             ("Load", if evidence.status.is_empty() { String::new() } else { format!("{:.1}", evidence.load) }),
             ("Way", failure.way.to_string()),
             ("Seed", failure.seed.map_or_else(|| "default".to_owned(), |seed| seed.to_string())),
+            ("Disturbed by", evidence.disturbed.disturbances.iter().map(ToString::to_string).collect::<Vec<_>>().join(" ")),
         ]))
         @for signature in &evidence.signatures {
             section.answer { p { a href=(signature_address(campaign.id, &signature.id)) { (Text(&signature.title)) } } }

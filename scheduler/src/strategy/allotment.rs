@@ -55,7 +55,9 @@ impl Allotment {
             millis.zip(cells.millis(arm.base)).map_or(1.0, |(own, usual)| f64::from(own) / f64::from(usual));
         let pauses_briefly = arm.variation.disturbances.contains(&Disturbance::Random(RandomKind::Pauses));
         let weight = if pauses_briefly { SHARES_OF_SHORT_PAUSES } else { 1.0 };
-        weight * promise / (1.0 + side_effects).powi(2) / slowness.max(1.0).sqrt()
+        // A kind of disturbance that is slow by design should not take the time of the others.
+        let cost = if arm.variation.is_random() { slowness } else { slowness.sqrt() };
+        weight * promise / (1.0 + side_effects).powi(2) / cost.max(1.0)
     }
 
     /// How many runs should be out for an arm ahead of all others.
@@ -81,6 +83,10 @@ impl Allotment {
         let plain = arms.all.iter().filter(|arm| arm.variation.disturbances.is_empty()).count();
         let shares: Vec<f64> = indexes.clone().map(|index| self.shares(arms, index, plain, cells)).collect();
         let urgent: Vec<u64> = indexes.clone().map(|index| self.urgent_runs(arms, index, cells)).collect();
+        let has_plain_candidates = (arms.controls..arms.all.len())
+            .any(|index| shares[index] > 0.0 && !arms.all[index].variation.is_random());
+        // The time that disturbances get, as a multiple of the rest. The controls alone do not need a half.
+        let random_time = if has_plain_candidates { 1.0 } else { 2.0 * RUNS_PER_CONTROL };
         let mut wanted: u32 = arms.all.iter().map(|arm| arm.wanted).sum();
         while wanted <= cells.slots() {
             let all = &arms.all;
@@ -95,7 +101,7 @@ impl Allotment {
                     .map(time)
                     .sum::<u64>()
             };
-            let is_random_next = spent(false) < spent(true);
+            let is_random_next = (spent(false) as f64) < random_time * spent(true) as f64;
             let claim = |index: usize| {
                 (
                     all[index].variation.is_random() == is_random_next,
