@@ -69,7 +69,11 @@ pub fn shell_command(job: &Job, test: &str) -> String {
     let tests = options.after.iter().map(String::as_str).chain([test]);
     let test = tests.map(|test| quote(&format!("{}/{test}", job.suite_root))).join(" ");
     let jtreg = format!("{start} -w:\"$(mktemp -d)\" -nr -retain -v:fail,error,summary {experiment} {test}");
-    under(options.conditions, jtreg)
+    let command = under(options.conditions, jtreg);
+    match options.disturbances.iter().join(" ") {
+        words if words.is_empty() => command,
+        words => format!("{command} # it lacks {words}, which takes a patch or `jtfarm repro`"),
+    }
 }
 
 /// The command's exit status is jtreg's, or that of one failing copy.

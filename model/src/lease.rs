@@ -59,7 +59,9 @@ impl Job {
             suite_stamp: suite.stamp.clone(),
             options: plan.options(setup),
             mounts: plan.mounts.clone(),
-            shares_agents: suite.tests.len() - setup.omitted.len() > 1 && setup.options.after.is_empty(),
+            shares_agents: suite.tests.len() - setup.omitted.len() > 1
+                && setup.options.after.is_empty()
+                && setup.options.disturbances.is_empty(),
             predecessors: suite.named(&setup.options.after).cloned().collect(),
             keep: plan.keep.clone(),
         }

@@ -202,6 +202,8 @@ pub enum NotRunKind {
     Unserved,
     /// The campaign ended before the cell's first run.
     NotReached,
+    /// Its disturbances cannot be brought about in this test.
+    CannotDisturb,
 }
 
 impl NotRunKind {

@@ -322,10 +322,6 @@ impl Plan {
         if let mib @ 1.. = std::mem::take(&mut options.conditions.memory_mib) {
             options.java_options.extend(crate::memory::flag(mib, self.build(setup), &setup.options));
         }
-        // An agent would keep the classes of one run's disturbances for the next.
-        if !options.disturbances.is_empty() {
-            options.mode = ExecutionMode::OtherVm;
-        }
         options
     }
 

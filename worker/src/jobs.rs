@@ -7,7 +7,7 @@ use std::sync::Arc;
 use jtfarm_bundle::stamp;
 use jtfarm_jtreg::install::{feature_version, harness_java};
 use jtfarm_jtreg::secrets::Secrets;
-use jtfarm_model::{CampaignId, Digest, Job, NotRun, NotRunKind, OptionName, WorkerFault};
+use jtfarm_model::{CampaignId, Digest, Disturbance, Job, NotRun, NotRunKind, OptionName, WorkerFault};
 use jtfarm_worker_core::Unusable;
 
 use crate::cache::{JobCache, cannot_cache};
@@ -25,6 +25,8 @@ pub struct ReadyJob {
     pub selection: Selection,
     pub bundles: HashSet<Digest>,
     pub secrets: Secrets,
+    /// They are not in `job`, since they change neither its classes nor its commands.
+    pub disturbances: Vec<Disturbance>,
     /// Of a JDK that is used where it is, and so can change.
     jdk_stamp: Option<String>,
     /// The same job without JFR, if it has that.
@@ -35,6 +37,7 @@ impl ReadyJob {
     /// This blocks.
     pub fn prepare(job: Job, campaign: CampaignId, context: &Arc<Context>) -> Result<Self, Unusable> {
         let (mut job, bundles) = with_local_paths(job, &context.checkouts);
+        let disturbances = std::mem::take(&mut job.options.disturbances);
         context.check_directories()?;
         check_machine(&job)?;
         // A bundle's path names its content, so only files that are used in place need a stamp.
@@ -62,7 +65,17 @@ impl ReadyJob {
             let cache = JobCache::open(context, &job, campaign, &inputs).map_err(cannot_cache)?;
             let (java, bundles, jdk_stamp) = (java.clone(), bundles.clone(), jdk_stamp.clone());
             let secrets = Secrets::of(&job.options);
-            Ok::<_, Unusable>(Self { job, java, cache, selection, bundles, secrets, jdk_stamp, without_jfr })
+            Ok::<_, Unusable>(Self {
+                job,
+                java,
+                cache,
+                selection,
+                bundles,
+                secrets,
+                disturbances: disturbances.clone(),
+                jdk_stamp,
+                without_jfr,
+            })
         };
 
         let recording = job.options.recording.take();

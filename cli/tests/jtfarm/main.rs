@@ -10,6 +10,7 @@ mod compiling_tests;
 mod containment;
 mod damage;
 mod derivation;
+mod disturbances;
 mod evidence;
 mod experiment;
 mod fidelity;

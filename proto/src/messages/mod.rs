@@ -79,7 +79,7 @@ enumerations! {
     ExecutionMode { OtherVm, AgentVm }
     NotRunKind {
         Requires, Modules, ProblemList, Keyword, TimeLimit, Ignored, InvalidFlags, SetupFailed, InputsChanged, FailsUnderJfr,
-        HostFaults, KillsWorkers, Unserved, NotReached
+        HostFaults, KillsWorkers, Unserved, NotReached, CannotDisturb
     }
     CampaignState { Running, Interrupted, Finished, Incomplete, Cancelled }
     Outcome { Passed, Failed, Crashed, TimedOut, Skipped, HostFault, Collision }

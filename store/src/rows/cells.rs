@@ -16,7 +16,7 @@ enumerations! {
     NotRunKind {
         Requires = 0, Modules = 1, ProblemList = 2, Keyword = 3, TimeLimit = 4, Ignored = 5,
         InvalidFlags = 6, SetupFailed = 7, InputsChanged = 8, FailsUnderJfr = 9, HostFaults = 10,
-        KillsWorkers = 11, Unserved = 12, NotReached = 13,
+        KillsWorkers = 11, Unserved = 12, NotReached = 13, CannotDisturb = 20,
     }
 }
 

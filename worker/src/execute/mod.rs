@@ -5,6 +5,7 @@ mod agent;
 mod batch;
 pub mod console;
 mod cores;
+pub mod disturbance;
 pub mod evidence;
 mod interference;
 mod masking;
@@ -86,6 +87,9 @@ pub async fn execute(task: Task, send: impl Fn(Event) + Sync) {
                 let copy = running_copies().remove(index);
                 if let Attempt::Ran(ran) = &mut finished.attempt {
                     ran.was_beside_copy = copy.is_some_and(|copy| copy.has_met_another());
+                }
+                if assignment.way == Way::Jtreg && !ready.disturbances.is_empty() {
+                    disturbance::discard_result(&task, *index, finished);
                 }
                 hide_secrets(&ready.secrets, &mut finished.attempt);
                 // The worker is about to pause, and nothing that ends on a full disk can be trusted.

@@ -3,7 +3,7 @@
 use std::io;
 use std::time::{Duration, Instant};
 
-use rustix::process::Signal;
+use rustix::process::{Pid, Signal};
 use tokio_util::sync::CancellationToken;
 
 use crate::context::Context;
@@ -60,6 +60,10 @@ impl<'a> Supervision<'a> {
     /// The processes run the task's tests, so they leave cores and show their output if its campaign asks.
     pub fn run_tests_of(&mut self, task: &super::Task) {
         (self.keeper.allows_cores, self.keeper.live) = (task.ready.job.keep.cores, task.live.clone());
+    }
+
+    pub fn keeper_pid(&self) -> Pid {
+        self.keeper.pid
     }
 
     pub async fn send(&mut self, request: &Request) -> io::Result<()> {

@@ -71,9 +71,20 @@ impl Replay {
             false => None,
         };
         let ((keeper, used), replay) = (idle.unzip(), self.clone());
-        let Some((mut directory, sequence)) = blocking(move || replay.lay_out(used, captured)).await? else {
+        let Some((mut directory, mut sequence)) = blocking(move || replay.lay_out(used, captured)).await?
+        else {
             return Ok(to_be_captured_again());
         };
+        if !task.ready.disturbances.is_empty() {
+            let (task, copy, counted) = (task.clone(), directory.next_classes_directory(), sequence.counted);
+            sequence.counted = match blocking(move || counted.disturb(&task, copy)).await? {
+                Ok(disturbed) => disturbed,
+                Err(refusal) => {
+                    blocking(move || drop(directory)).await;
+                    return Ok(refusal.into());
+                }
+            };
+        }
         let mut supervision = match keeper {
             Some(keeper) => Supervision::resume(&task.context, &directory.sandbox, keeper),
             None => Supervision::begin(&task.context, &directory.sandbox)?,
@@ -168,7 +179,7 @@ impl Replay {
                     files.write(&own).map(|()| own)?
                 }
             };
-            Ok::<_, io::Error>(Some(Playable { test, captured, classes }))
+            Ok::<_, io::Error>(Some(Playable { test, captured, classes, disturbed: None }))
         };
         let predecessors: Option<Vec<Playable>> =
             sequence.predecessors.into_iter().map(&mut playable).collect::<io::Result<_>>()?;
@@ -210,7 +221,11 @@ impl Replay {
         };
         let mut attempt = judge(&self.0, &completed)?;
         record_agent_use(&ready.job, &mut attempt, agent_use);
-        Ok(Finished { attempt, cache_change, isolation: None })
+        let mut finished = Finished { attempt, cache_change, isolation: None };
+        if let Some(disturbed) = &playable.disturbed {
+            disturbed.conclude(&mut finished);
+        }
+        Ok(finished)
     }
 }
 

@@ -13,14 +13,17 @@ use jtfarm_jtreg::jtr::Jtr;
 use jtfarm_jtreg::recipe::{Places, StepKind};
 use jtfarm_jtreg::status::{Status, StatusKind};
 use jtfarm_model::{OptionName, Test};
+use jtfarm_worker_core::Attempt;
 use rustix::fs::FlockOperation;
 
 use super::work_directory::WorkDirectory;
 use super::{compiling, own_jvm};
 use crate::cache::Captured;
+use crate::compile::ClassFiles;
 use crate::execute::Task;
 use crate::execute::action::{command_for, output_limit};
 use crate::execute::agent::AgentAction;
+use crate::execute::disturbance::DisturbedRun;
 use crate::execute::supervision::Supervision;
 use crate::execute::verdict::LastJvm;
 use crate::workspace::exclusive_lock_file;
@@ -31,6 +34,16 @@ pub struct Playable {
     pub captured: Arc<Captured>,
     /// Laid out as jtreg's `classes` directory is.
     pub classes: PathBuf,
+    pub disturbed: Option<DisturbedRun>,
+}
+
+impl Playable {
+    /// The same with the task's disturbances, in a copy of its classes. The inner error is why it cannot have them.
+    pub fn disturb(self, task: &Task, copy: PathBuf) -> io::Result<Result<Self, Attempt>> {
+        ClassFiles::read(&self.classes)?.write(&copy)?;
+        let disturbed = DisturbedRun::arm(task, &self.captured.recipe, &copy)?;
+        Ok(disturbed.map(|disturbed| Self { classes: copy, disturbed: Some(disturbed), ..self }))
+    }
 }
 
 pub struct Played {
@@ -57,7 +70,7 @@ impl Player<'_, '_> {
         let mut status = Status::new(StatusKind::Error, "the recipe has no actions");
         for (index, step) in recipe.steps.iter().enumerate() {
             let WorkDirectory { sandbox, scratch, agents, .. } = &mut *self.directory;
-            let step = step.fill(&Places {
+            let mut step = step.fill(&Places {
                 work: &sandbox.directory,
                 classes: &playable.classes.to_string_lossy(),
                 scratch,
@@ -80,6 +93,9 @@ impl Player<'_, '_> {
                     sections.push(section);
                     continue;
                 }
+            }
+            if let Some(disturbed) = &playable.disturbed {
+                disturbed.begin(&mut step, self.supervision.keeper_pid())?;
             }
             let mut end = match &step.request {
                 Some(request) => {
