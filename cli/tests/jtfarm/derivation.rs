@@ -128,7 +128,7 @@ fn one_capture_serves_all_flag_sets_unless_jtreg_would_do_more_than_pass_them_on
     let check = r#"
         String chosen = "-Dchosen=" + System.getProperty("chosen");
         String told = System.getProperty("test.java.opts") + " " + String.join(" ", args);
-        if (told.split(chosen, -1).length != 2 + args.length) throw new Error(told);"#;
+        if (told.split(chosen, -1).length != (args.length == 0 ? 2 : 3)) throw new Error(told);"#;
     lab.test("Plain", "", check);
     lab.test("Smart", "@run main Smart ${test.java.opts}", check);
     let replayed = |arguments: &str| {
