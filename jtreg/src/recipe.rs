@@ -115,6 +115,13 @@ pub enum NotReplayable {
     Option(String),
 }
 
+impl NotReplayable {
+    /// Whether the test can have a recipe all the same, if that holds its compilations too.
+    pub fn is_met_by_compiling(&self) -> bool {
+        matches!(self, Self::TestsCompiler | Self::CompilesLate | Self::WritesClasses)
+    }
+}
+
 /// What differs from one replay to the next.
 pub struct Places<'a> {
     pub work: &'a str,

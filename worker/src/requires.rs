@@ -66,7 +66,7 @@ pub fn look_up(context: &Context, ready: &ReadyJob, cell: &LeasedCell) -> Cached
     // This comes first, since another cell's capture may end while the probe runs.
     let is_selected = match recipe {
         _ if cell.no_replay => return ready.cache.look_up(&cell.test),
-        Some(Err(_)) => None,
+        Some(Err(reason)) if !reason.is_met_by_compiling() => None,
         _ => ready.selection.selects(context, ready, &cell.test),
     };
     let is_sure = is_selected == Some(true)

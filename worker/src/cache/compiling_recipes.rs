@@ -39,14 +39,6 @@ impl CompilingRecipes {
         Self { context: context.clone(), suite_root: suite_root.clone(), job_key }
     }
 
-    /// Whether a test that has no ordinary recipe for this reason can have one of these.
-    pub fn serves(reason: &NotReplayable) -> bool {
-        matches!(
-            reason,
-            NotReplayable::TestsCompiler | NotReplayable::CompilesLate | NotReplayable::WritesClasses
-        )
-    }
-
     /// The recipe and the classes are apart, since many more recipes are looked up than played at a time.
     fn keys(&self, test: &Test, shape: RecipeShape) -> [Digest; 2] {
         ["recipe", "classes"]

@@ -146,7 +146,7 @@ impl JobCache {
     /// Whether each of the test's replays must do its compilations too.
     fn must_compile(&self, test: &Test, shape: RecipeShape, classes: Availability) -> bool {
         let mode = self.mode_without_compiling(test, shape, classes);
-        matches!(mode, CellMode::JtregOnly(reason) if CompilingRecipes::serves(&reason))
+        matches!(mode, CellMode::JtregOnly(reason) if reason.is_met_by_compiling())
     }
 
     fn mode_without_compiling(&self, test: &Test, shape: RecipeShape, classes: Availability) -> CellMode {
