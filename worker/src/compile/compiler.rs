@@ -6,6 +6,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use itertools::Itertools;
 use jtfarm_model::Digest;
@@ -19,7 +20,7 @@ use super::toolchain::Toolchain;
 use crate::context::Context;
 
 pub struct Compiler<'a> {
-    pub context: &'a Context,
+    pub context: &'a Arc<Context>,
     pub toolchain: &'a Toolchain,
     pub inputs: &'a Inputs,
     /// Whether the inputs are still as they were read. What javac writes is of no use otherwise.

@@ -3,11 +3,11 @@
 use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::sync::Arc;
 
 use itertools::Itertools;
-use jtfarm_jtreg::recipe::DEFAULT_TIMEOUT_SECONDS;
 
+use super::archive::Archive;
 use super::build::Build;
 use super::class_files::ClassFiles;
 use super::toolchain::Javac;
@@ -39,17 +39,18 @@ pub struct Call<'a> {
 }
 
 impl Javac {
-    /// The classes that javac writes, or `None` if it does not succeed. This blocks.
-    pub fn run(&self, context: &Context, call: &Call) -> io::Result<Option<ClassFiles>> {
+    /// The classes that javac writes, or `None` if it does not soon succeed. This blocks.
+    pub fn run(&self, context: &Arc<Context>, call: &Call) -> io::Result<Option<ClassFiles>> {
         let sandbox = context.workspace.sandbox()?;
         let [classes, output] = ["classes", "output"].map(|name| Path::new(&sandbox.directory).join(name));
         call.compiled.write(&classes)?;
         fs::create_dir(&output)?;
-        let mut words = vec![self.program.clone()];
-        words.extend(QUICK_START.map(|option| format!("-J{option}")));
-        words.extend(["-d".to_owned(), output.display().to_string()]);
-        words.extend(self.arguments(call, &classes));
-        let command = Command {
+        let arguments =
+            [vec!["-d".to_owned(), output.display().to_string()], self.arguments(call, &classes)].concat();
+        let archive = self.archive.as_ref().and_then(Archive::option);
+        let jvm_options =
+            QUICK_START.into_iter().chain(archive.as_deref()).map(|option| format!("-J{option}"));
+        let command = |words| Command {
             words,
             environment: self.environment.clone(),
             directory: sandbox.temporary.clone(),
@@ -57,21 +58,18 @@ impl Javac {
             output_limit: OUTPUT_LIMIT,
             announce: None,
         };
-        let run = async {
-            let mut supervision = crate::execute::supervision::Supervision::begin(context, &sandbox)?;
-            supervision.send(&crate::keeper::Request::Run(command)).await?;
-            let patience = Duration::from_secs(DEFAULT_TIMEOUT_SECONDS.into());
-            let reply = tokio::time::timeout(patience, supervision.receive()).await;
-            let is_disturbed = supervision.sweep(false, None).await.is_some();
-            supervision.end();
-            io::Result::Ok(match reply {
-                Ok(Ok(crate::keeper::Reply::Ended(ended))) if !is_disturbed => Some(ended),
-                _ => None,
-            })
-        };
-        let ended = tokio::runtime::Handle::current().block_on(run)?;
+        let words = [self.program.clone()].into_iter().chain(jvm_options).chain(arguments.clone()).collect();
+        let ended = crate::flags::run(context, &sandbox, command(words))?;
         tracing::debug!(files = ?call.files, errors = ended.as_ref().map(|it| &it.stderr), "ran javac");
-        ended.filter(|ended| ended.code == 0).map(|_| ClassFiles::read(&output)).transpose()
+        if ended.is_none_or(|ended| ended.code != 0) {
+            return Ok(None);
+        }
+        let written = ClassFiles::read(&output)?;
+        if let Some(missing) = self.archive.clone().filter(|_| archive.is_none()) {
+            let compilation = command(arguments);
+            missing.make_later(context, sandbox, &QUICK_START, compilation);
+        }
+        Ok(Some(written))
     }
 
     fn arguments(&self, call: &Call, classes: &Path) -> Vec<String> {

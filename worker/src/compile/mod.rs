@@ -4,6 +4,7 @@
 //! alone, so it costs no JVM and is the same on every machine. [`Compiler`] makes the classes of a test
 //! whose build is of the common kind, from the cached classes of single source files where it can.
 
+mod archive;
 mod build;
 mod class_files;
 mod compiler;

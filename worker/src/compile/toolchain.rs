@@ -9,6 +9,7 @@ use jtfarm_bundle::stamp;
 use jtfarm_jtreg::install::feature_version;
 use jtfarm_model::{Digest, Job, OptionName};
 
+use super::archive::Archive;
 use super::build::are_plain_options;
 use crate::cache::{Cache, digest_of};
 
@@ -35,6 +36,7 @@ pub struct Toolchain {
 /// How jtreg calls javac for any test of the job.
 pub struct Javac {
     pub program: String,
+    pub archive: Option<Archive>,
     pub feature_version: u32,
     pub options: Vec<String>,
     pub environment: BTreeMap<String, String>,
@@ -91,6 +93,7 @@ impl Toolchain {
         let feature = build.feature().or_else(|| feature_version(Path::new(&build.jdk)));
         let javac = feature.filter(|&feature| is_plain && feature >= 11).map(|feature_version| Javac {
             program: format!("{}/bin/javac", build.jdk),
+            archive: Archive::of(&build.jdk, cache),
             feature_version,
             options: javac_options,
             environment: locale,
@@ -131,7 +134,8 @@ mod tests {
     impl Toolchain {
         pub fn stand_in() -> Self {
             let (program, options, environment, jtreg_jars, files, stamp) = Default::default();
-            let javac = Some(Javac { program, feature_version: 17, options, environment, jtreg_jars });
+            let javac =
+                Some(Javac { program, archive: None, feature_version: 17, options, environment, jtreg_jars });
             Self { digest: Digest::of(b""), shares_libraries: false, javac, files, stamp }
         }
     }
