@@ -216,3 +216,26 @@ async fn a_worker_cannot_report_on_anothers_lease_or_take_its_name() {
         .unwrap();
     assert_eq!(campaign.into_inner().progress.unwrap().remaining, Some(1));
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn classes_are_shared_only_whole_and_under_their_own_key() {
+    use jtfarm_bundle::sealed::Sealed;
+    use jtfarm_model::Digest;
+    let farm = Farm::start().await;
+    let (worker, key, other) = (farm.connect(Role::Worker), Digest::of(b"key"), Digest::of(b"other"));
+    let put = async |key: Digest, data: Vec<u8>| {
+        let reply = worker.bundles().put_classes(v1::Classes { key: key.into_wire(), data }).await;
+        reply.map(drop).map_err(|status| status.code())
+    };
+    let get = async |key: Digest| {
+        let reply = worker.bundles().get_classes(v1::ClassesKey { key: key.into_wire() }).await;
+        reply.map(|classes| classes.into_inner().data).map_err(|status| status.code())
+    };
+    let data = Sealed::new(key, b"classes").into_bytes();
+    assert_eq!(put(other, data.clone()).await, Err(Code::InvalidArgument));
+    assert_eq!(put(key, data[1..].to_vec()).await, Err(Code::InvalidArgument));
+    assert_eq!(put(key, data.clone()).await, Ok(()));
+    assert_eq!((get(key).await, get(other).await), (Ok(data), Err(Code::NotFound)));
+    std::fs::write(farm.0.path().join(format!("classes/{key}")), "damaged").unwrap();
+    assert_eq!(get(key).await, Err(Code::NotFound));
+}
