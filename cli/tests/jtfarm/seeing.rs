@@ -39,6 +39,7 @@ fn output_comes_from_a_remote_worker_while_the_run_goes_and_without_secrets() {
     // Each action goes on only once its line has been seen.
     let body = r#"
         int turn = turn();
+        System.out.println("more than jtreg keeps\n".repeat(5000));
         System.getenv("JTREG_KEY").chars().forEach(it -> { System.out.write(it); System.out.flush(); });
         System.out.println(" \u001b[2J in turn " + turn);
         while (!Files.exists(NOTES.resolve("seen." + turn))) Thread.sleep(10);
@@ -52,6 +53,8 @@ fn output_comes_from_a_remote_worker_while_the_run_goes_and_without_secrets() {
     });
     let shown = finished.stderr.lines().filter(|line| line.contains(" in turn ")).collect_vec();
     assert_eq!(shown, (0..4).map(|turn| format!("*********** \\u{{1b}}[2J in turn {turn}")).collect_vec());
+    assert_eq!(finished.stderr.matches("more than jtreg keeps\n").count(), 4 * 5000);
+    assert!(!finished.stderr.contains("Output overflow"));
     assert_eq!(counts(&farm.json("report")["cells"][0]), "2 passed, 1 replayed");
     let kept = farm.jtfarm("output").stdout + &fs::read_to_string(farm.lab.path("work/Waits.jtr")).unwrap();
     assert_eq!((kept.matches("in turn 1").count(), kept.contains(SECRET)), (2, false), "{kept}");
@@ -123,6 +126,8 @@ fn jtregs_files_show_a_failure_among_passes_and_spare_the_users_own() {
     assert!(second.stdout.contains("STDOUT:\nquiet 3\n"), "{}", second.stdout);
     assert_eq!(files(&lab, "work").join(" "), "Quiet.jtr a/Flaky.jtr a/Flaky/left3.log notes.txt");
     assert_eq!(lab.jtfarm("triage work").code, 0);
+    lab.jtfarm("run --flags -Dfail -w:work -r:report -report:all-executed suite/Quiet.java");
+    assert_eq!(read("report/text/stats.txt"), "Test results: passed: 2\n");
     assert_eq!((run("-r:taken -w:work").code, read("taken/index.html").as_str()), (2, "mine"));
 
     fs::remove_file(lab.path("notes/failed")).unwrap();

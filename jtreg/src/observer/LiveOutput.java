@@ -29,8 +29,8 @@ public class LiveOutput extends BasicObserver implements TestResult.Observer {
     @Override
     public void updatedOutput(
             TestResult test, TestResult.Section section, String stream, int start, int end, String text) {
-        // Text that replaces other text is jtreg's note that it has cut the output short.
-        if (start != end) {
+        // jtreg also reports how it cuts its own copy short. Its note could land in the middle of a secret.
+        if (start != end || text.startsWith("\n\n...\nOutput overflow:")) {
             return;
         }
         for (int from = 0; from < text.length(); from += PIECE) {
