@@ -66,7 +66,14 @@ impl<'a> TestCells<'a> {
                 (tally.runs() > 1).then(|| format!("[{} of {} runs failed]", tally.failures(), tally.runs()));
             Status::new(verdict, &[reason].into_iter().chain(count).join(" "))
         } else if tally.passed > 0 {
-            parsed.unwrap_or_else(|| Status::new(StatusKind::Passed, "Execution successful"))
+            let reason = parsed.map_or("Execution successful".to_owned(), |status| status.reason);
+            let fell_short =
+                |cell: &&&CellReport| cell.not_run.as_ref().is_some_and(|it| it.kind.is_shortfall());
+            let missing = match self.cells.iter().filter(fell_short).count() {
+                0 => String::new(),
+                count => format!(" [{count} of {} cells did not get their runs]", self.cells.len()),
+            };
+            Status::new(StatusKind::Passed, &(reason + &missing))
         } else if tally.skipped > 0 {
             parsed
                 .filter(Status::is_skip)
