@@ -129,7 +129,7 @@ def passes(arguments: argparse.Namespace, top: Path) -> None:
     first = timed(lambda: run_jtfarm(jdk, data, 1, tests))
     print(f"jtfarm's first pass: {first:.1f} s", flush=True)
     for _ in range(arguments.rounds):
-        theirs = timed(lambda: [warm_jtreg() for _ in range(10)])
+        theirs = sum(timed(warm_jtreg) for _ in range(10))
         ours = timed(lambda: run_jtfarm(jdk, data, 10, tests))
         runs = jtfarm(data, "report", "--runs")
         own, replayed = sum(run["seconds"] for run in runs) / SLOTS, sum(run["way"] != "jtreg" for run in runs)

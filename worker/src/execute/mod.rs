@@ -9,7 +9,6 @@ pub mod disturbance;
 pub mod evidence;
 mod interference;
 mod masking;
-mod predecessors;
 pub mod recordings;
 mod replay;
 mod scratch;

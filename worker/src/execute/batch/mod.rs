@@ -1,110 +1,42 @@
 //! Runs tests of one job in one jtreg process, and takes each result as jtreg announces it.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::fs;
+mod predecessors;
+mod tracking;
+mod work_directory;
+
+use std::collections::HashMap;
 use std::io;
-use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
+use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
-use jtfarm_jtreg::agent::{AgentUse, AgentUsers};
-use jtfarm_jtreg::capture::Capture;
-use jtfarm_jtreg::invocation::{ANNOUNCEMENT_PREFIX, Announcement, Invocation, RecipeShape, RunOptions};
-use jtfarm_jtreg::jtr::{Jtr, Section, result_stem, without_query};
-use jtfarm_jtreg::recipe::NotReplayable;
-use jtfarm_jtreg::rerun::{Rerun, jvm_options};
+use jtfarm_jtreg::invocation::{ANNOUNCEMENT_PREFIX, Announcement, Invocation};
+use jtfarm_jtreg::jtr::without_query;
 use jtfarm_jtreg::selection::has_changed;
-use jtfarm_jtreg::status::Status;
-use jtfarm_model::{NotRun, NotRunKind, OptionName, Test, Way};
-use jtfarm_triage::PROBE;
-use jtfarm_worker_core::{Attempt, CacheChange, CellMode, Finished, Isolation, TaskProgress};
+use jtfarm_model::{NotRun, NotRunKind, Test};
+use jtfarm_worker_core::{Attempt, Finished, Isolation, TaskProgress};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
+use self::tracking::{START_UP_GRACE, Tracking};
+use self::work_directory::WorkDirectory;
 use super::console::{filtered, probe_failed, ran_to_its_end, refusal};
 use super::interference::{Interrupted, settle, unless_starved, wait_for_room};
-use super::predecessors::Predecessors;
 use super::supervision::{Interference, Supervision};
-use super::verdict::{Completed, LastJvm, judge};
-use super::{Executor, Task, Tell, agent_users, broken, host_fault, record_agent_use};
-use crate::cache::Company;
+use super::{Executor, Task, Tell, broken};
 use crate::context::blocking;
 use crate::keeper::{Command, Ended, Reply, Request};
-use crate::workspace::{Sandbox, exclusive_lock_file};
+use crate::workspace::exclusive_lock_file;
 
-/// jtreg has no limit of its own on its start-up, so it gets that of an action, and this on top.
-const START_UP_SECONDS: u32 = 120;
-const START_UP_GRACE: Duration = Duration::from_secs(20);
-/// Beyond a test's own limits, which jtreg enforces itself unless it hangs.
-const TEST_GRACE: Duration = Duration::from_secs(20);
-/// The time that jtreg gives a timeout handler, unless it is told otherwise.
-const HANDLER_SECONDS: u64 = 300;
 /// jtreg gives a free thread its next test at once, so one that stays free has no more to get.
 const IDLE_THREAD: Duration = Duration::from_millis(300);
 const CONSOLE_LIMIT: usize = 200_000;
 
 pub struct Batch(Arc<Task>);
 
-/// The directories and options of one jtreg process.
-struct WorkDirectory {
-    sandbox: Sandbox,
-    work: String,
-    run_options: RunOptions,
-    agent_users: Mutex<AgentUsers>,
-}
-
-/// What jtreg has left of one test.
-struct TestResult {
-    jtr: Jtr,
-    text: String,
-    /// How the test can be run from now on, unless the cache could not be written.
-    mode: Option<CellMode>,
-    agent_use: AgentUse,
-}
-
-struct Tracking<'a> {
-    tell: Tell<'a>,
-    unstarted: BTreeSet<usize>,
-    running: BTreeMap<usize, Instant>,
-    last_word: Instant,
-    /// How many tests jtreg has started.
-    started: usize,
-    predecessors: Predecessors<'a>,
-}
-
-impl Tracking<'_> {
-    fn has_begun(&self) -> bool {
-        self.started > 0
-    }
-
-    fn finish(&mut self, index: usize, finished: impl Into<Finished>) {
-        self.unstarted.remove(&index);
-        self.running.remove(&index);
-        (self.tell)(TaskProgress::Finished(index, finished.into()));
-    }
-
-    /// Those that a failure of the whole process falls on.
-    fn blamed(&self) -> Vec<usize> {
-        if self.running.is_empty() {
-            self.unstarted.first().copied().into_iter().collect()
-        } else {
-            self.running.keys().copied().collect()
-        }
-    }
-}
-
 impl Executor for Batch {
     async fn run(task: Arc<Task>, tell: Tell<'_>) {
-        let predecessors = Predecessors::new(&task.ready.job.predecessors);
-        let unstarted = (0..task.assignment.runs.len()).collect();
-        let mut tracking = Tracking {
-            tell,
-            unstarted,
-            running: BTreeMap::new(),
-            last_word: Instant::now(),
-            started: 0,
-            predecessors,
-        };
+        let mut tracking = Tracking::new(&task, tell);
         if let Err(error) = Arc::new(Self(task.clone())).attempt(&task.cancel, &mut tracking).await {
             for index in tracking.blamed() {
                 tracking.finish(index, broken(&task, &error).await);
@@ -133,10 +65,10 @@ impl Batch {
         &self.0.assignment.runs[index].cell.test
     }
 
-    /// All that jtreg is given.
-    fn tests(&self) -> Vec<&Test> {
-        let counted = self.0.assignment.runs.iter().map(|run| &run.cell.test);
-        counted.chain(&self.0.ready.job.predecessors).collect()
+    /// The runs whose tests are no longer what was submitted.
+    fn edited_tests(&self) -> Vec<usize> {
+        let indexes = 0..self.0.assignment.runs.len();
+        indexes.filter(|&index| has_changed(&self.0.ready.job.suite_root, self.test(index))).collect()
     }
 
     async fn attempt(
@@ -145,7 +77,10 @@ impl Batch {
         tracking: &mut Tracking<'_>,
     ) -> io::Result<()> {
         let batch = self.clone();
-        let (place, changed) = blocking(move || batch.make_work_directory()).await?;
+        let (place, changed) = blocking(move || {
+            Ok::<_, io::Error>((WorkDirectory::new(batch.0.clone())?, batch.edited_tests()))
+        })
+        .await?;
         for index in changed {
             let detail = "the test has been edited since the campaign began; start a new one";
             tracking.finish(index, Attempt::not_run(NotRun::new(NotRunKind::InputsChanged, detail)));
@@ -196,10 +131,7 @@ impl Batch {
                 None => blamed
                     .into_iter()
                     .map(|index| {
-                        Ok((
-                            index,
-                            self.failure(&place, index, &ended, jvm.as_ref(), has_begun, started.elapsed())?,
-                        ))
+                        Ok((index, place.failure(index, &ended, jvm.as_ref(), has_begun, started.elapsed())?))
                     })
                     .collect(),
             },
@@ -234,27 +166,8 @@ impl Batch {
         Ok(())
     }
 
-    /// Also gives the tests that are no longer what was submitted.
-    fn make_work_directory(&self) -> io::Result<(WorkDirectory, Vec<usize>)> {
-        let sandbox = self.0.context.workspace.sandbox()?;
-        let work = format!("{}/work", sandbox.directory);
-        fs::create_dir(&work)?;
-        self.0.ready.cache.classes.seed(
-            Path::new(&work),
-            self.0.assignment.slots,
-            &self.tests(),
-            &self.0.cancel,
-        )?;
-        let run_options =
-            RunOptions::new(&self.0.ready.job.options, Some(&sandbox.temporary), self.0.assignment.seed);
-        let changed = (0..self.0.assignment.runs.len())
-            .filter(|&index| has_changed(&self.0.ready.job.suite_root, self.test(index)))
-            .collect();
-        Ok((WorkDirectory { sandbox, work, run_options, agent_users: agent_users().into() }, changed))
-    }
-
     async fn follow(
-        self: &Arc<Self>,
+        &self,
         supervision: &mut Supervision<'_>,
         place: &Arc<WorkDirectory>,
         tracking: &mut Tracking<'_>,
@@ -289,7 +202,7 @@ impl Batch {
             let needed = (tracking.running.len() as u32).max(1);
             let idle_at =
                 if tracking.unstarted.is_empty() { Instant::now() } else { tracking.last_word + IDLE_THREAD };
-            let deadline = self.deadline(tracking).filter(|_| !timed_out);
+            let deadline = tracking.deadline().filter(|_| !timed_out);
             let reply = tokio::select! {
                 biased;
                 reply = supervision.receive() => reply?,
@@ -326,8 +239,8 @@ impl Batch {
                 }
                 Some(Announcement::Finished(name)) => {
                     if let Some(test) = tracking.predecessors.finished().cloned() {
-                        let (batch, place) = (self.clone(), place.clone());
-                        blocking(move || batch.read(&place, &test)).await?;
+                        let place = place.clone();
+                        blocking(move || place.read_predecessor(&test)).await?;
                     }
                     let is_open = |index: &usize| {
                         tracking.running.contains_key(index) || tracking.unstarted.contains(index)
@@ -345,7 +258,7 @@ impl Batch {
     }
 
     async fn take_result(
-        self: &Arc<Self>,
+        &self,
         supervision: &Supervision<'_>,
         place: &Arc<WorkDirectory>,
         index: usize,
@@ -357,8 +270,8 @@ impl Batch {
         }
         let start = tracking.running.get(&index).unwrap_or(&tracking.last_word);
         let starved = supervision.starved_since(start.into_std());
-        let (batch, place, is_in_order) = (self.clone(), place.clone(), tracking.predecessors.are_in_order);
-        let finished = match blocking(move || batch.read_result(&place, index, is_in_order)).await {
+        let (place, is_in_order) = (place.clone(), tracking.predecessors.are_in_order);
+        let finished = match blocking(move || place.read_result(index, is_in_order)).await {
             Ok(finished) => unless_starved(&self.0, finished, starved),
             Err(error) => broken(&self.0, &error).await.into(),
         };
@@ -390,149 +303,4 @@ impl Batch {
         }
         Ok(None)
     }
-
-    /// When jtreg itself is taken to hang. There is no telling how long an exclusive test waits for its turn.
-    fn deadline(&self, tracking: &Tracking) -> Option<Instant> {
-        let factor = f64::from(self.0.ready.job.options.timeout_factor.unwrap_or(1.0));
-        let after = |start: Instant, seconds: u32, grace| {
-            start.checked_add(Duration::try_from_secs_f64(f64::from(seconds) * factor).ok()? + grace)
-        };
-        if tracking.running.is_empty() && tracking.predecessors.running().is_none() {
-            return after(tracking.last_word, START_UP_SECONDS, START_UP_GRACE);
-        }
-        let options = &self.0.ready.job.options;
-        let given =
-            options.values(OptionName::TimeoutHandlerTimeout).find_map(|seconds| seconds.parse::<u32>().ok());
-        let seconds = given.filter(|&seconds| seconds > 0).map_or(HANDLER_SECONDS, u64::from);
-        let handler = Duration::from_secs(if options.has(OptionName::TimeoutHandler) { seconds } else { 0 });
-        let deadline = |(test, start): (&Test, Instant)| {
-            let seconds = if test.exclusive { test.time_limit.saturating_mul(20) } else { test.time_limit };
-            after(start, seconds, TEST_GRACE + handler).filter(|_| seconds > 0)
-        };
-        let running = tracking.running.iter().map(|(&index, &start)| (self.test(index), start));
-        let predecessor = tracking.predecessors.running().map(|test| (test, tracking.last_word));
-        // The last, so that no test that is within its limits is cut off.
-        running.chain(predecessor).map(deadline).collect::<Option<Vec<_>>>()?.into_iter().max()
-    }
-
-    /// Reads a test's result, and keeps in the cache what it shows.
-    fn read(&self, place: &WorkDirectory, test: &Test) -> io::Result<TestResult> {
-        let file = format!("{}/{}.jtr", place.work, result_stem(&test.name));
-        let text = String::from_utf8_lossy(&fs::read(&file)?).into_owned();
-        let jtr = Jtr::parse(&text).map_err(io::Error::other)?;
-        let capture = Capture {
-            jtr: &jtr,
-            test,
-            job: &self.0.ready.job,
-            work: &place.work,
-            run_options: &place.run_options,
-        };
-        let captured = self.0.ready.cache.capture(
-            &capture,
-            Company { tests: self.tests().len(), threads: self.0.assignment.slots },
-            fs::metadata(&file)?.modified()?,
-        );
-        // A recipe that was derived for it says nothing of whether jtreg would come as far as its actions.
-        let has_run = self.0.ready.selection.note(test, &jtr);
-        let mode = captured
-            .map(|mode| if has_run { mode } else { CellMode::JtregOnly(NotReplayable::Incomplete) })
-            .inspect_err(|error| tracing::warn!(%error, test = test.name, "cannot cache a test"))
-            .ok();
-        let agent_use = place.agent_users.lock().expect("no holder of the lock panics").add(&test.name, &jtr);
-        Ok(TestResult { jtr, text, mode, agent_use })
-    }
-
-    fn read_result(&self, place: &WorkDirectory, index: usize, is_in_order: bool) -> io::Result<Finished> {
-        let (Task { ready, assignment, .. }, test) = (&*self.0, self.test(index));
-        let TestResult { jtr, text, mut mode, agent_use } = self.read(place, test)?;
-        let stem = format!("{}/{}", place.work, result_stem(&test.name));
-        let shape = RecipeShape::of(&ready.job.options, assignment.seed);
-        if ready.job.predecessors.iter().any(|test| ready.cache.captured(test, shape).is_none()) {
-            mode = Some(CellMode::JtregOnly(NotReplayable::Predecessor));
-        }
-        let can_be_replayed = mode == Some(CellMode::Replayable) && !assignment.runs[index].cell.no_replay;
-        let cache_change = mode.map(CacheChange::Mode);
-        // Only a replay can run the tests in the order that is wanted.
-        if !is_in_order && can_be_replayed {
-            return Ok(Finished { cache_change, ..Attempt::Again.into() });
-        }
-
-        let completed = Completed {
-            jtr: &jtr,
-            jtr_text: Some(&text),
-            scratch: Path::new(&stem),
-            last_jvm: last_jvm(&jtr),
-            way: Way::Jtreg,
-            duration: Duration::from_millis(jtr.elapsed_millis().unwrap_or(0)),
-            seed: place.run_options.seed(),
-            is_sample: self.0.assignment.runs[index].is_sample,
-        };
-        let mut attempt = judge(&self.0, &completed)?;
-        record_agent_use(&ready.job, &mut attempt, agent_use);
-        jtfarm_bundle::remove_tree(Path::new(&stem));
-        Ok(Finished { attempt, cache_change, isolation: None })
-    }
-
-    /// jtreg hung, died, or could not start a JVM with the job's flags.
-    fn failure(
-        &self,
-        place: &WorkDirectory,
-        index: usize,
-        ended: &Ended,
-        jvm: Option<&Ended>,
-        has_begun: bool,
-        duration: Duration,
-    ) -> io::Result<Attempt> {
-        let status = match &ended.thread_dumps {
-            Some(_) => Status::timed_out("jtreg", duration.as_millis()),
-            None if !has_begun && probe_failed(ended) => {
-                let code =
-                    ended.stdout.lines().find_map(|line| line.strip_prefix("exit code: ")?.parse().ok());
-                Status::unexpected_exit(code.unwrap_or(1))
-            }
-            None => {
-                return Ok(host_fault(
-                    &format!("jtreg ended early, with exit code {}", ended.code),
-                    &ended.stderr,
-                    Way::Jtreg,
-                ));
-            }
-        };
-        let messages =
-            ended.thread_dumps.as_deref().or(jvm.map(|_| ended.stdout.as_str())).unwrap_or_default();
-        let Ended { stdout, stderr, .. } = jvm.unwrap_or(ended);
-        let streams = [("messages", messages), ("System.out", stdout), ("System.err", stderr)];
-        let section = Section {
-            name: if has_begun { "jtreg" } else { PROBE }.to_owned(),
-            streams: streams.map(|(name, text)| (name.to_owned(), text.to_owned())).into(),
-            status: Some(status.clone()),
-        };
-        let jtr = Jtr {
-            properties: [("test".to_owned(), self.test(index).name.clone())].into(),
-            sections: vec![section],
-            status,
-        };
-        let scratch = Path::new(&place.work).join("scratch");
-        judge(
-            &self.0,
-            &Completed {
-                jtr: &jtr,
-                jtr_text: None,
-                scratch: &scratch,
-                last_jvm: None,
-                way: Way::Jtreg,
-                duration,
-                seed: place.run_options.seed(),
-                is_sample: self.0.assignment.runs[index].is_sample,
-            },
-        )
-    }
-}
-
-/// As far as jtreg's result says: it gives an exit code only where it did not expect it.
-fn last_jvm(jtr: &Jtr) -> Option<LastJvm> {
-    let exit_code = jtr.status.unexpected_exit_code()?;
-    let command =
-        Rerun::parse(jtr.failed_section()?.stream("rerun")).map(|rerun| rerun.words).unwrap_or_default();
-    Some(LastJvm { exit_code, options: jvm_options(&command).to_vec() })
 }
