@@ -1,6 +1,6 @@
 /*
  * @test
- * @summary A server replies before it counts the request. The client is slower than that, as a rule.
+ * @summary A server replies before it counts the request. The client gives it 10 ms, which is enough as a rule.
  * @run main/othervm RepliesTooEarly
  */
 
@@ -21,7 +21,8 @@ public class RepliesTooEarly {
         Thread server = new Thread(RepliesTooEarly::serve, "server");
         server.start();
         String reply = replies.take();
-        System.out.printf("%tT %s%n", System.currentTimeMillis(), reply);
+        System.out.println(reply);
+        Thread.sleep(10);
         if (served != 1) {
             throw new AssertionError("the request has not been counted");
         }

@@ -44,6 +44,10 @@ fn a_hunt_names_the_line_and_its_site_proves_a_fix_that_has_moved_it() {
     assert!(cells(&again)[0]["disturbances"].to_string().contains("gc=Weak.java:7"), "{again}");
     assert_eq!(cells(&again)[0]["failed"], 3, "{again}");
 
+    lab.write("ci.jtr", &lab.jtfarm(&format!("artifacts {} Weak.jtr", text(&found["run"]))).stdout);
+    let aimed = lab.jtfarm("hunt --dry-run --like ci.jtr suite").stderr;
+    assert!(aimed.contains(&format!("Aiming at {}", text(&found["signature"]))), "{aimed}");
+
     let fixed = WEAK.replace("new Object()", "args").replace("        int length", "\n\n        int length");
     lab.write("fixed/TEST.ROOT", "");
     lab.write("fixed/Weak.java", &fixed.replace("println(length)", "println(args)"));

@@ -60,12 +60,19 @@ struct Coins<'a> {
     random: SmallRng,
     /// The cells that do not run should have.
     falls_short: bool,
+    /// The second cell is of another test than the rest.
+    has_two_tests: bool,
 }
 
 impl<'a> Coins<'a> {
     fn new(cells: u32, seed: u64, behave: &'a dyn Fn(CellId, &Variation) -> Behaviour) -> Self {
-        let mut coins =
-            Self { cells: Vec::new(), behave, random: SmallRng::seed_from_u64(seed), falls_short: false };
+        let mut coins = Self {
+            cells: Vec::new(),
+            behave,
+            random: SmallRng::seed_from_u64(seed),
+            falls_short: false,
+            has_two_tests: false,
+        };
         (0..cells).for_each(|cell| _ = coins.add(CellId(cell), &Variation::default()));
         coins
     }
@@ -120,8 +127,8 @@ impl Cells for Coins<'_> {
         if self.supply(cell) == Supply::Refused { &self.cells[cell.0 as usize].unusable_flags } else { &[] }
     }
 
-    fn test_name(&self, _: CellId) -> &str {
-        "Test.java"
+    fn test_name(&self, cell: CellId) -> &str {
+        if self.has_two_tests && cell == CellId(1) { "Other.java" } else { "Test.java" }
     }
 
     fn take(&mut self, cell: CellId) -> Trial {

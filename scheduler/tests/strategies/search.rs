@@ -226,3 +226,20 @@ fn a_test_that_only_misses_a_short_time_limit_has_no_reproducer() {
         answer.is_final() && answer.reproducer().unwrap().variation == conditions("gc=A.java:2 timeout=9s")
     );
 }
+
+#[test]
+fn a_hunt_goes_on_until_each_test_has_its_answer() {
+    let candidates = ["-a", "-b"].map(|it| Candidate { group: it.to_owned(), variation: flags(it) });
+    let behave = |base: CellId, variation: &Variation| {
+        Some(vec![(failure("bug"), f64::from(has(variation, ["-a", "-b"][base.0 as usize])))])
+    };
+    for (has_two_tests, expected) in [(true, &["-a", "-b"][..]), (false, &["-a"])] {
+        let mut coins = Coins { has_two_tests, ..Coins::new(2, 0, &behave) };
+        let mut hunt = strategy(&Question::Hunt(Hunt { candidates: candidates.to_vec() }), 2, false);
+        let runs = coins.serve(&mut *hunt, 1000, &|_, _| None);
+        let Answer::Hunt(Search { stage, reproducer, others, .. }) = hunt.answer(&coins) else { panic!() };
+        let found: Vec<String> =
+            reproducer.iter().chain(&others).map(|it| it.variation.to_string()).collect();
+        assert!(stage == Stage::Done && found == expected && runs < 150, "{found:?} {runs}");
+    }
+}
