@@ -129,11 +129,12 @@ fn a_second_worker_compiles_nothing_that_the_first_has_compiled() {
         let _worker = remote.worker(worker, "");
         let jdk =
             on_workers().replace(crate::lab::jdk().to_str().unwrap(), lab.path("jdk").to_str().unwrap());
-        let report = remote.json(&format!("run {jdk} suite"));
-        assert_eq!(report["totals"]["passed"], 2);
-        compiled(lab)
+        (all_counts(&remote.json(&format!("run {jdk} suite"))), compiled(lab))
     };
-    assert_eq!([run("first"), run("second")], ["Built First Imported Second", ""]);
+    // jtreg would obey this tag in every run.
+    lab.test("Third", "@compile Third.java\n@run main Third", "");
+    assert_eq!(run("first").1, "Built First Imported Second Third");
+    assert_eq!(run("second"), (["1 passed, 1 replayed"; 3].join("; "), String::new()));
 }
 
 #[test]

@@ -105,6 +105,10 @@ impl Classes {
         })
     }
 
+    pub fn toolchain_digest(&self) -> Digest {
+        self.toolchain.digest
+    }
+
     /// The same for jobs that can use the same classes of this test.
     pub fn key(&self, test: &Test) -> Digest {
         let keys = self.keys(test);

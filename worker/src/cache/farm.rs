@@ -1,4 +1,4 @@
-//! The classes that a farm's workers share through its coordinator. No run depends on these calls.
+//! The classes and recipes that a farm's workers share through its coordinator. No run depends on these calls.
 
 use std::sync::Mutex;
 use std::time::{Duration, Instant};

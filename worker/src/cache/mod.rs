@@ -8,6 +8,7 @@ mod compiling_recipes;
 mod directory;
 mod farm;
 mod recipes;
+mod shared_recipes;
 mod snapshot;
 mod survey;
 
@@ -34,6 +35,7 @@ use self::compiling_recipes::CompilingRecipes;
 pub use self::directory::Cache;
 use self::directory::lock;
 use self::recipes::Recipes;
+use self::shared_recipes::SharedRecipes;
 pub use self::snapshot::Snapshot;
 use crate::compile::ClassFiles;
 use crate::context::Context;
@@ -102,10 +104,12 @@ impl JobCache {
     ) -> io::Result<Self> {
         let trimming = context.clone();
         tokio::task::spawn_blocking(move || trimming.cache.trim_if_due());
+        let classes = Classes::open(context, job, campaign, stamps)?;
+        let shared = SharedRecipes::open(context, job, classes.toolchain_digest());
         Ok(Self {
             context: context.clone(),
-            classes: Classes::open(context, job, campaign, stamps)?,
-            recipes: Recipes::open(&context.cache, job)?,
+            classes,
+            recipes: Recipes::open(&context.cache, job, shared)?,
             compiling_recipes: CompilingRecipes::open(context, job, stamps),
             captured: Mutex::default(),
             texts: Mutex::default(),

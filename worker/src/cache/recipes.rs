@@ -17,6 +17,7 @@ use jtfarm_jtreg::requires::system_modules;
 use jtfarm_model::{Job, OptionName, Test};
 use serde::{Deserialize, Serialize};
 
+use super::shared_recipes::SharedRecipes;
 use super::{Cache, key, lock, read, touch, write};
 
 type Outcome = Result<Recipe, NotReplayable>;
@@ -25,6 +26,7 @@ type Outcome = Result<Recipe, NotReplayable>;
 pub struct Recipes {
     directory: PathBuf,
     job: Job,
+    shared: Option<SharedRecipes>,
     variables: Variables,
     /// Of all that the job decides, less its variables.
     job_key: String,
@@ -34,13 +36,13 @@ pub struct Recipes {
 
 /// The recipe from which those for other variables are derived.
 #[derive(Serialize, Deserialize)]
-struct Original {
+pub struct Original {
     variables: Variables,
-    outcome: Outcome,
+    pub outcome: Outcome,
 }
 
 impl Recipes {
-    pub fn open(cache: &Cache, job: &Job) -> io::Result<Self> {
+    pub fn open(cache: &Cache, job: &Job, shared: Option<SharedRecipes>) -> io::Result<Self> {
         let Job { build, suite_root, options, .. } = job;
         // jtreg leaves out of a path what does not exist.
         let appended = options.values(OptionName::ClassPathAppend).flat_map(|paths| paths.split(':'));
@@ -50,6 +52,7 @@ impl Recipes {
         Ok(Self {
             directory: cache.directory("recipes")?,
             job: job.clone(),
+            shared,
             variables: Variables::of(options),
             job_key: key(&(
                 env!("CARGO_PKG_VERSION"),
@@ -70,7 +73,8 @@ impl Recipes {
             touch(&own);
             return Some(outcome);
         }
-        let Original { variables, outcome } = read(&original)?;
+        let Original { variables, outcome } =
+            read(&original).or_else(|| self.fetch(test, shape, &original))?;
         touch(&original);
         match outcome {
             _ if variables == self.variables => Some(outcome),
@@ -109,8 +113,16 @@ impl Recipes {
         if known.is_some() || may_come_of_flags || read::<Original>(&original).is_some() {
             write(&own, outcome)
         } else {
-            write(&original, &Original { variables: self.variables.clone(), outcome: outcome.clone() })
+            let captured = Original { variables: self.variables.clone(), outcome: outcome.clone() };
+            self.shared.iter().for_each(|shared| shared.send(test, shape, &captured));
+            write(&original, &captured)
         }
+    }
+
+    /// Gets another worker's original, and keeps it in `file`.
+    fn fetch(&self, test: &Test, shape: RecipeShape, file: &Path) -> Option<Original> {
+        let original = self.shared.as_ref()?.fetch(test, shape)?;
+        write(file, &original).ok().map(|()| original)
     }
 
     /// Where the original is, and the recipe for this job's variables alone.
