@@ -84,7 +84,7 @@ class BareAgent:
         with socket.create_server(("127.0.0.1", 0)) as server:
             command = list(self.command)
             command[command.index("-port") + 1] = str(server.getsockname()[1])
-            process = subprocess.Popen(command, env=self.environment, cwd=self.scratch, stderr=subprocess.DEVNULL)
+            process = subprocess.Popen(command, env=self.environment, cwd=self.scratch, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
             connection, _ = server.accept()
         with connection, connection.makefile("rb") as answer:
             connection.sendall(self.request)

@@ -21,6 +21,8 @@ use crate::workspace::Sandbox;
 const PATIENCE: Duration = Duration::from_secs(20);
 /// One that starts even once has taken the flags, and failed to start for a reason that is worth counting.
 const TRIES: usize = 3;
+/// Under `-Xcomp` the question takes ten times as long without these, and compiling does not bear on the answer.
+const COMPILE_NOTHING: [&str; 2] = ["-XX:CompileCommand=quiet", "-XX:CompileCommand=exclude,*.*"];
 const OUTPUT_LIMIT: usize = 1 << 20;
 const REASON_CHARACTERS: usize = 1000;
 
@@ -38,7 +40,9 @@ fn ask(context: &Context, job: &Job, flags: &[String], directory: Option<&str>) 
     for _ in 0..TRIES {
         let sandbox = context.workspace.sandbox()?;
         let java = [format!("{}/bin/java", job.build.jdk)];
-        let words = [&java, flags, &[PRINT_FLAGS.to_owned(), "-version".to_owned()]].concat();
+        let spared = if flags.iter().any(|flag| flag == "-Xcomp") { &COMPILE_NOTHING[..] } else { &[] };
+        let spared: Vec<String> = spared.iter().map(|&flag| flag.to_owned()).collect();
+        let words = [&java, flags, &spared, &[PRINT_FLAGS.to_owned(), "-version".to_owned()]].concat();
         let directory = directory.unwrap_or(&sandbox.directory);
         let ended = run(context, &sandbox, command(job, words, directory))?;
         let mut left = std::fs::read_dir(directory)?.flatten();

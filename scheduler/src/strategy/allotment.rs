@@ -25,6 +25,10 @@ const SHARES_OF_SHORT_PAUSES: f64 = 2.0;
 /// The controls get about one run in this many.
 const RUNS_PER_CONTROL: f64 = 8.0;
 const GUESSED_MILLIS: u32 = 1000;
+/// Short runs are asked for this far ahead. A worker then has others to go on with while it checks new flags, or
+/// while some wait for a change of the machine's load.
+const AHEAD_MILLIS: u32 = 3000;
+const MOST_RUNS_PER_SLOT: u32 = 5;
 
 pub struct Allotment {
     /// For each arm, whether it may have runs at all.
@@ -77,7 +81,7 @@ impl Allotment {
         }
     }
 
-    /// Raises what the arms want until there is a run more than there are slots.
+    /// Raises what the arms want until there are more runs than slots.
     pub fn fill_slots(&self, arms: &mut Arms, cells: &mut dyn Cells) {
         let indexes = 0..arms.all.len();
         let plain = arms.all.iter().filter(|arm| arm.variation.disturbances.is_empty()).count();
@@ -88,7 +92,9 @@ impl Allotment {
         // The time that disturbances get, as a multiple of the rest. The controls alone do not need a half.
         let random_time = if has_plain_candidates { 1.0 } else { 2.0 * RUNS_PER_CONTROL };
         let mut wanted: u32 = arms.all.iter().map(|arm| arm.wanted).sum();
-        while wanted <= cells.slots() {
+        let usual = (0..arms.controls).filter_map(|index| cells.millis(arms.all[index].base)).max();
+        let per_slot = usual.map_or(1, |millis| (AHEAD_MILLIS / millis.max(1)).clamp(1, MOST_RUNS_PER_SLOT));
+        while wanted <= cells.slots().saturating_mul(per_slot) {
             let all = &arms.all;
             let runs = |arm: &SearchArm| arm.runs() + u64::from(arm.wanted);
             let time = |arm: &SearchArm| {
