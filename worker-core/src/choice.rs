@@ -144,8 +144,10 @@ impl<'a> Obstacles<'a> {
         if is_campaigns_control {
             purpose = Purpose::Control;
         }
-        // Nothing is disturbed under jtreg, so its runs could not be compared with the replays.
-        if purpose == Purpose::Control && !job.options.disturbances.is_empty() {
+        // jtreg disturbs nothing and runs predecessors in an order of its own, so such runs could not be compared.
+        if purpose == Purpose::Control
+            && !(job.options.disturbances.is_empty() && job.predecessors.is_empty())
+        {
             purpose = Purpose::Replay;
         }
         if purpose == Purpose::Capture && self.compiling.contains(&cell.classes) {

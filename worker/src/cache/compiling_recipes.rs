@@ -13,7 +13,7 @@ use jtfarm_jtreg::capture::{Capture, ClassDirectories};
 use jtfarm_jtreg::invocation::RecipeShape;
 use jtfarm_jtreg::recipe::{NotReplayable, Recipe};
 use jtfarm_jtreg::selection::has_changed;
-use jtfarm_model::{Digest, Job, Test};
+use jtfarm_model::{Digest, Job, JtregOptions, Test};
 use serde::Serialize;
 
 use super::digest_of;
@@ -33,7 +33,13 @@ pub struct CompilingRecipes {
 impl CompilingRecipes {
     /// `stamps` change whenever any of the job's files does.
     pub fn open(context: &Arc<Context>, job: &Job, stamps: &impl Serialize) -> Self {
-        let (Job { build, suite_root, .. }, options) = (job, super::key(&job.options));
+        let Job { build, suite_root, options, .. } = job;
+        // Neither of these shows in a test's commands.
+        let options = super::key(&JtregOptions {
+            after: Vec::new(),
+            conditions: Default::default(),
+            ..options.clone()
+        });
         let job_key =
             digest_of(&(env!("CARGO_PKG_VERSION"), &build.jdk, &build.jtreg, suite_root, stamps, options));
         Self { context: context.clone(), suite_root: suite_root.clone(), job_key }

@@ -9,6 +9,7 @@ use std::sync::{Arc, Mutex};
 
 use jtfarm_bundle::sealed::Sealed;
 use jtfarm_jtreg::derivation::{fixed_options, inputs};
+use jtfarm_jtreg::environment::is_harmless_variable;
 use jtfarm_jtreg::invocation::RecipeShape;
 use jtfarm_model::{Digest, Job, Test};
 
@@ -32,6 +33,10 @@ impl SharedRecipes {
     /// `toolchain` covers the content of jtreg and of the JDK's modules, which need not be bundles.
     pub fn open(context: &Arc<Context>, job: &Job, toolchain: Digest) -> Option<Self> {
         let Job { build, suite_root, options, .. } = job;
+        // A recipe holds the test's environment, and the coordinator would keep it after the campaign is deleted.
+        if !options.environment.keys().all(|name| is_harmless_variable(name)) {
+            return None;
+        }
         let bundles = context.workspace.bundles().display().to_string();
         let paths =
             serde_json::to_string(&(&build.jdk, &build.jtreg, suite_root, fixed_options(options))).ok()?;

@@ -207,7 +207,7 @@ impl Replay {
         let cache_change = needs_handler.then(|| {
             CacheChange::Mode(CellMode::JtregOnly(NotReplayable::Option("-timeoutHandler".to_owned())))
         });
-        // Predecessors that the job names are part of its experiment, and jtreg's control runs have them too.
+        // Predecessors that the job names are part of its experiment, so the run counts as a plain replay.
         let has_shared = ready.job.predecessors.is_empty() && !agent_use.predecessors.is_empty();
         let completed = Completed {
             jtr,
