@@ -132,6 +132,10 @@ impl Section {
             .unwrap_or_else(|| self.stream("System.out"))
     }
 
+    pub fn elapsed(&self) -> Option<std::time::Duration> {
+        std::time::Duration::try_from_secs_f64(self.message("elapsed time (seconds): ")?.parse().ok()?).ok()
+    }
+
     /// The action as the test's description has it. `None` for one that jtreg has added, such as a build on demand.
     pub fn written_action(&self) -> Option<&str> {
         self.message("reason: User specified action: run ")

@@ -52,7 +52,6 @@ impl ReadyJob {
             }
         }
         let mut inputs = compiler_inputs(&job, campaign, in_place);
-        inputs.extend(jdk_stamp.clone());
         inputs.extend(bundles.iter().map(|&bundle| context.checkouts.generation(bundle)));
 
         let variable = |name: &str| job.options.environment.get(name).map(String::as_str);

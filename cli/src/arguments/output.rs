@@ -67,7 +67,7 @@ pub struct ReproArguments {
 
 #[derive(Args)]
 #[command(next_help_heading = "Once, in this terminal and with no timeout")]
-#[group(id = "terminal", multiple = true, conflicts_with_all = ["StopArguments", "keep_passing", "fail_fast", "json"])]
+#[group(id = "terminal", multiple = true, conflicts_with_all = ["StopArguments", "keep_passing", "fail_fast"])]
 pub struct TerminalArguments {
     /// Run it in the foreground, where Ctrl-\ dumps its threads
     #[arg(long)]

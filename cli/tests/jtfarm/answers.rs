@@ -20,7 +20,8 @@ fn shell(command: &Value) -> std::process::Output {
 #[test]
 fn flags_that_only_upset_the_suites_probe_are_no_reproducer() {
     let lab = Lab::new();
-    lab.test("Plain", "", "");
+    // Without this tag, new flags would need no probe.
+    lab.test("Plain", "@requires vm.opt.x.Xcomp == null", "");
     lab.write("suite/TEST.ROOT", "requiredVersion=6+1\nrequires.extraPropDefns=Probe.java\n");
     let probe = r#"
         import java.util.*;

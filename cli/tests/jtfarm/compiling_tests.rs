@@ -57,9 +57,15 @@ fn a_test_that_writes_to_its_classes_finds_them_fresh_in_every_run() {
         &format!(r#"Files.delete({classes}.resolve("Other.class"));"#),
     );
     lab.test("WritesLater", "", &format!(r#"if (turn() > 0) Files.createFile({classes}.resolve("once"));"#));
+    lab.test(
+        "Copies",
+        "",
+        &format!(r#"Files.copy({classes}.resolve("Copies.class"), {classes}.resolve("Copy.class"));"#),
+    );
     let report = lab.json("run -n 3 --slots 1 -agentvm suite");
     assert_eq!(counts(cell(&report, "AddsFile")), "3 passed, 2 replayed");
     assert_eq!(counts(cell(&report, "Deletes")), "3 passed, 2 replayed");
+    assert_eq!(counts(cell(&report, "Copies")), "3 passed, 2 replayed");
     // Its first replay shows that it writes, and is done again under jtreg.
     assert_eq!(counts(cell(&report, "WritesLater")), "3 passed, 1 replayed");
 }

@@ -88,8 +88,11 @@ fn a_race_that_only_needs_a_busy_machine_counts() {
     // It stands for a test that fails whenever the farm gives it company, be that a copy or busy threads.
     let body = r#"
         Path mine = Files.createFile(NOTES.resolve("running." + ProcessHandle.current().pid()));
-        Thread.sleep(150);
-        boolean busy = NOTES.toFile().list((directory, name) -> name.startsWith("running.")).length > 1;
+        boolean busy = false;
+        for (int waits = 0; waits < 50 && !busy; waits++) {
+            Thread.sleep(10);
+            busy = NOTES.toFile().list((directory, name) -> name.startsWith("running.")).length > 1;
+        }
         for (var process = ProcessHandle.current(); process.parent().isPresent(); process = process.parent().get()) {
             for (var thread : new java.io.File("/proc/" + process.pid() + "/task").listFiles()) {
                 try {

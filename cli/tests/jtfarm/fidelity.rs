@@ -138,6 +138,6 @@ fn each_run_has_its_own_recorded_seed_unless_the_user_gives_one() {
 
     // With the user's own temporary directory, a run with the default seed has no option of ours at all.
     let report = lab.json("run -n 3 --slots 1 -Djava.io.tmpdir=/tmp suite");
-    assert_eq!((text(&report["state"]), &report["cells"][0]["replayed"]), ("finished", &1.into()));
+    assert_eq!((text(&report["state"]), &report["cells"][0]["replayed"]), ("finished", &2.into()));
     assert_eq!(lab.notes("seed.")[15..].iter().unique().count(), 3);
 }

@@ -74,10 +74,7 @@ impl Capture<'_> {
                 rerun.words.iter().tuple_windows().find(|(word, _)| *word == MAIN_WRAPPER)
             {
                 let compiles_later = self.jtr.sections[index..].iter().any(|later| later.name == "compile");
-                let elapsed =
-                    section.message("elapsed time (seconds): ").and_then(|seconds| seconds.parse().ok());
-                let ran_for =
-                    elapsed.filter(|_| compiles_later).and_then(|it| Duration::try_from_secs_f64(it).ok());
+                let ran_for = section.elapsed().filter(|_| compiles_later);
                 java_actions.push(JavaAction { argument_file: file.clone(), ran_for });
             }
         }

@@ -27,8 +27,9 @@ const RUNS_PER_CONTROL: f64 = 8.0;
 const GUESSED_MILLIS: u32 = 1000;
 /// Short runs are asked for this far ahead. A worker then has others to go on with while it checks new flags, or
 /// while some wait for a change of the machine's load.
-const AHEAD_MILLIS: u32 = 3000;
-const MOST_RUNS_PER_SLOT: u32 = 5;
+const AHEAD_MILLIS: u32 = 4000;
+/// The more runs are out, the later the search can act on what it learns.
+const MOST_RUNS_AHEAD: u32 = 32;
 
 pub struct Allotment {
     /// For each arm, whether it may have runs at all.
@@ -93,8 +94,8 @@ impl Allotment {
         let random_time = if has_plain_candidates { 1.0 } else { 2.0 * RUNS_PER_CONTROL };
         let mut wanted: u32 = arms.all.iter().map(|arm| arm.wanted).sum();
         let usual = (0..arms.controls).filter_map(|index| cells.millis(arms.all[index].base)).max();
-        let per_slot = usual.map_or(1, |millis| (AHEAD_MILLIS / millis.max(1)).clamp(1, MOST_RUNS_PER_SLOT));
-        while wanted <= cells.slots().saturating_mul(per_slot) {
+        let ahead = usual.map_or(0, |millis| (AHEAD_MILLIS / millis.max(1)).saturating_mul(cells.slots()));
+        while wanted <= cells.slots() + ahead.min(MOST_RUNS_AHEAD) {
             let all = &arms.all;
             let runs = |arm: &SearchArm| arm.runs() + u64::from(arm.wanted);
             let time = |arm: &SearchArm| {

@@ -2,14 +2,16 @@
 //!
 //! They serve tests whose classes cannot be kept ready: those of the compiler, and those that compile, clean or
 //! write classes as they go. Which compilations jtreg adds on demand depends on the sources, so such a recipe
-//! lasts only until any of the job's files changes.
+//! lasts only until any of them, or the compiler, changes.
 
 use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 use std::{fs, io};
 
+use jtfarm_bundle::stamp;
 use jtfarm_jtreg::capture::{Capture, ClassDirectories};
+use jtfarm_jtreg::derivation::inputs;
 use jtfarm_jtreg::invocation::RecipeShape;
 use jtfarm_jtreg::recipe::{NotReplayable, Recipe};
 use jtfarm_jtreg::selection::has_changed;
@@ -27,11 +29,12 @@ const WORK_DIRECTORY_INFO: &str = "jtData/wdinfo";
 pub struct CompilingRecipes {
     context: Arc<Context>,
     suite_root: String,
+    jdk: String,
     job_key: Digest,
 }
 
 impl CompilingRecipes {
-    /// `stamps` change whenever any of the job's files does.
+    /// `stamps` change whenever any of the job's sources does, or its compiler.
     pub fn open(context: &Arc<Context>, job: &Job, stamps: &impl Serialize) -> Self {
         let Job { build, suite_root, options, .. } = job;
         // Neither of these shows in a test's commands.
@@ -42,13 +45,15 @@ impl CompilingRecipes {
         });
         let job_key =
             digest_of(&(env!("CARGO_PKG_VERSION"), &build.jdk, &build.jtreg, suite_root, stamps, options));
-        Self { context: context.clone(), suite_root: suite_root.clone(), job_key }
+        Self { context: context.clone(), suite_root: suite_root.clone(), jdk: build.jdk.clone(), job_key }
     }
 
     /// The recipe and the classes are apart, since many more recipes are looked up than played at a time.
     fn keys(&self, test: &Test, shape: RecipeShape) -> [Digest; 2] {
-        ["recipe", "classes"]
-            .map(|part| digest_of(&(self.job_key, &test.name, &test.stamp, format!("{shape:?}"), part)))
+        let depends_on_jvm = inputs::of(Path::new(&self.suite_root), test).is_none_or(|it| it.depends_on_jvm);
+        let jvm = depends_on_jvm.then(|| stamp::of_jdk(Path::new(&self.jdk)));
+        let test = (&test.name, &test.stamp, format!("{shape:?}"), jvm);
+        ["recipe", "classes"].map(|part| digest_of(&(self.job_key, &test, part)))
     }
 
     /// `None` if the test must be captured.

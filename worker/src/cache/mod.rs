@@ -95,7 +95,7 @@ pub fn cannot_cache(error: io::Error) -> WorkerFault {
 }
 
 impl JobCache {
-    /// `stamps` change whenever any of the job's files does. This blocks.
+    /// `stamps` change whenever any of the job's sources does. This blocks.
     pub fn open(
         context: &Arc<Context>,
         job: &Job,
@@ -105,12 +105,13 @@ impl JobCache {
         let trimming = context.clone();
         tokio::task::spawn_blocking(move || trimming.cache.trim_if_due());
         let classes = Classes::open(context, job, campaign, stamps)?;
+        let compiling_recipes = CompilingRecipes::open(context, job, &(stamps, classes.toolchain_digest()));
         let shared = SharedRecipes::open(context, job, classes.toolchain_digest());
         Ok(Self {
             context: context.clone(),
             classes,
             recipes: Recipes::open(&context.cache, job, shared)?,
-            compiling_recipes: CompilingRecipes::open(context, job, stamps),
+            compiling_recipes,
             captured: Mutex::default(),
             texts: Mutex::default(),
         })

@@ -17,7 +17,7 @@ mod sources;
 mod tests;
 mod toolchain;
 
-pub use self::class_files::{ClassFiles, is_class};
+pub use self::class_files::{Class, ClassFiles, is_class};
 pub use self::compiler::Compiler;
 pub use self::inputs::{Inputs, is_own};
 pub use self::sources::Sources;

@@ -39,6 +39,8 @@ struct Reproduction {
 
 pub async fn execute(arguments: ReproArguments, common: &Common) -> Result<Exit> {
     let ReproArguments { run, print, terminal, stop, mut output, flags } = arguments;
+    let is_in_terminal = terminal.foreground || terminal.debug.is_some() || terminal.gdb.is_some();
+    ensure!(!(is_in_terminal && common.json), "a run in the terminal prints no JSON; leave out --json");
     let flags = plan::flag_words(&flags, &std::env::current_dir()?)?;
     let farm = Farm::open(common).await?;
     let mut reproduction = Reproduction::find(&farm, &run).await?;
@@ -56,7 +58,7 @@ pub async fn execute(arguments: ReproArguments, common: &Common) -> Result<Exit>
     let reproduction = reproduction.bring_here(&farm).await?;
     let failure = &reproduction.run.failure;
     output.cores |= failure.outcome == Outcome::Crashed;
-    if terminal.foreground || terminal.debug.is_some() || terminal.gdb.is_some() {
+    if is_in_terminal {
         return foreground::run(farm, reproduction, &terminal, output.cores).await;
     }
 
