@@ -94,6 +94,9 @@ impl Allotment {
         let random_time = if has_plain_candidates { 1.0 } else { 2.0 * RUNS_PER_CONTROL };
         let mut wanted: u32 = arms.all.iter().map(|arm| arm.wanted).sum();
         let usual = (0..arms.controls).filter_map(|index| cells.millis(arms.all[index].base)).max();
+        // Once something has failed, the runs that follow it up must not wait behind others.
+        let has_failed = arms.all.iter().any(|arm| arms.count(arm, false, cells) > 0);
+        let usual = usual.filter(|_| has_plain_candidates && !has_failed);
         let ahead = usual.map_or(0, |millis| (AHEAD_MILLIS / millis.max(1)).saturating_mul(cells.slots()));
         while wanted <= cells.slots() + ahead.min(MOST_RUNS_AHEAD) {
             let all = &arms.all;
