@@ -148,6 +148,11 @@ impl SignatureReport {
     pub fn has_test_failures(&self) -> bool {
         self.count > 0 && !matches!(self.signature.kind, FailureKind::HostFault | FailureKind::TestRecording)
     }
+
+    /// Whether it is a fault in a JFR recording, which leaves a run's outcome alone.
+    pub fn is_of_recording(&self) -> bool {
+        matches!(self.signature.kind, FailureKind::Jfr | FailureKind::TestRecording)
+    }
 }
 
 /// How often a signature was counted in one cell on one host.
@@ -223,6 +228,12 @@ impl Report {
         self.cells.chunk_by(|a, b| Arc::ptr_eq(&a.label.setup, &b.label.setup))
     }
 
+    /// Whether a group's runs make this campaign fail, unless a retry or a rule excuses them.
+    pub fn counts_against(&self, group: &SignatureReport) -> bool {
+        let is_lost_entry = group.count > 0 && group.signature.kind == FailureKind::TestRecording;
+        group.has_test_failures() || is_lost_entry && self.campaign.settings.strict_jfr
+    }
+
     /// By the start of an id, or by its rule's name. `None` unless there is just one.
     pub fn signature(&self, name: &str) -> Option<&SignatureReport> {
         let is_named =
@@ -268,9 +279,10 @@ impl Report {
         let excused: BTreeMap<CellId, u64> =
             self.passed_on_retry().map(|cell| (cell.cell, cell.tally.failures())).collect();
         let is_against = |group: &SignatureReport| {
+            // A retry that passes does not make up for a fault in a recording, which passing runs can have too.
             let is_excused =
-                !excused.is_empty() && group.occurrences.iter().all(|it| excused.contains_key(&it.cell));
-            group.has_test_failures() && !is_excused && !(tolerates_known && group.bug.is_some())
+                !group.is_of_recording() && group.occurrences.iter().all(|it| excused.contains_key(&it.cell));
+            self.counts_against(group) && !is_excused && !(tolerates_known && group.bug.is_some())
         };
         if tally.failures() > excused.values().sum() && !tolerates_known
             || self.signatures.iter().any(is_against)

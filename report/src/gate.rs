@@ -29,7 +29,7 @@ impl<'a> Gate<'a> {
             return None;
         }
         let (mut worse, mut not_compared) = (BTreeSet::new(), BTreeSet::new());
-        for group in report.signatures.iter().filter(|group| group.has_test_failures()) {
+        for group in report.signatures.iter().filter(|group| report.counts_against(group)) {
             let (Some(bug), id) = (group.bug.as_deref(), &group.signature.id) else { continue };
             let signatures = changes.map_or(&[][..], |changes| &changes.signatures);
             if signatures.iter().any(|it| it.is_regression() && it.of.id == *id) {
@@ -42,8 +42,10 @@ impl<'a> Gate<'a> {
         let causes = by_cell(report);
         for cell in changes.iter().flat_map(|changes| &changes.cells).filter(|it| it.is_regression()) {
             let groups = causes.get(&cell.of.cell).into_iter().flatten().map(|(group, _)| *group);
-            let bugs: Option<Vec<&str>> =
-                groups.filter(|group| group.has_test_failures()).map(|group| group.bug.as_deref()).collect();
+            let bugs: Option<Vec<&str>> = groups
+                .filter(|group| report.counts_against(group))
+                .map(|group| group.bug.as_deref())
+                .collect();
             if let Some(bugs) = bugs.filter(|bugs| !bugs.iter().any(|bug| worse.contains(bug))) {
                 worse.extend(bugs);
             }

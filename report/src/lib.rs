@@ -25,6 +25,9 @@ use itertools::Itertools;
 use jtfarm_model::stats::Sample;
 use jtfarm_model::{Build, Campaign};
 
+/// Goes with rates whose intervals are confidence sequences, since the same counts have a narrower one elsewhere.
+pub const WIDER_INTERVALS: &str = "These intervals are wider than those of a finished `-n N`, since the number of runs was not fixed beforehand.";
+
 /// `nightly 3524fa79`, or only the id.
 pub fn campaign_name(campaign: &Campaign) -> String {
     format!("{} {}", campaign.settings.name, campaign.id.short()).trim_start().to_owned()

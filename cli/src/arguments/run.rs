@@ -54,6 +54,9 @@ pub struct RunArguments {
     /// Record the tests' JVMs with JFR: `default`, `profile` or a .jfc file
     #[arg(long, value_name = "SETTINGS", num_args = 0..=1, require_equals = true, default_missing_value = "default")]
     pub jfr: Option<String>,
+    /// Fail the campaign if a JFR recording that a test made for itself has lost an entry
+    #[arg(long)]
+    pub strict_jfr: bool,
     /// With `new`, failures that a rule ties to a bug set the exit status only if they are worse than in the
     /// baseline [default: any]
     #[arg(long)]

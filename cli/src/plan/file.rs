@@ -43,6 +43,7 @@ pub struct CampaignFile {
     pub fail_on: Option<FailOn>,
     pub baseline: Option<String>,
     pub jfr: Option<String>,
+    pub strict_jfr: bool,
     pub no_replay: bool,
     pub fail_fast: bool,
     pub cores: bool,

@@ -244,6 +244,8 @@ fn settings(arguments: &RunArguments, file: &CampaignFile, is_remote: bool) -> R
         fail_fast: file.fail_fast,
         rechecks: None,
         stale_entries: Vec::new(),
+        reruns: None,
+        strict_jfr: arguments.strict_jfr || file.strict_jfr,
         no_replay: arguments.no_replay || file.no_replay,
         priority: farm.priority.or(file.priority).unwrap_or(0),
         slots: arguments.slots.or(file.slots),

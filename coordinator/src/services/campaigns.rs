@@ -198,6 +198,7 @@ impl Campaigns for Coordinator {
                 data: Vec::new(),
                 conclusion: is_report.then(|| conclusion(report, reading.changes.as_ref()).into_wire()),
                 why_nothing_ran: jtfarm_report::formats::text::why_nothing_ran(report),
+                baseline: reading.changes.as_ref().map(|changes| changes.baseline.into_wire()),
             })?;
             sink.write(rendered, |out| rendering::render(&coordinator.store, &reading, &topic, format, out))
         })
