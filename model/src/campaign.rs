@@ -38,6 +38,12 @@ pub struct Settings {
     /// The entries of that list that name no test.
     #[serde(default)]
     pub stale_entries: Vec<String>,
+    /// The campaign whose failed cells these are.
+    #[serde(default)]
+    pub reruns: Option<CampaignId>,
+    /// A lost entry in a recording that a test made for itself makes the campaign fail.
+    #[serde(default)]
+    pub strict_jfr: bool,
     /// Run jtreg for every run.
     pub no_replay: bool,
     /// A campaign runs only on slots that no campaign of a higher priority wants.

@@ -39,6 +39,8 @@ structs! {
         #[prost(bool, tag = 12)] tethered: bool,
         #[prost(string, optional, tag = 13)] baseline: Option<String>,
         #[prost(string, repeated, tag = 14)] stale_entries: Vec<String>,
+        #[prost(bytes = "vec", optional, tag = 15)] reruns: Option<Vec<u8>>,
+        #[prost(bool, tag = 16)] strict_jfr: bool,
         #[prost(bool, tag = 20)] fail_fast: bool,
     }
     StopRule {
