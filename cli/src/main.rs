@@ -4,6 +4,7 @@ mod arguments;
 mod commands;
 mod farm;
 mod plan;
+mod reports;
 mod signals;
 mod view;
 
@@ -38,7 +39,7 @@ impl std::error::Error for FarmFailed {}
 
 fn main() -> ExitCode {
     if std::env::args_os().nth(1).is_some_and(|argument| argument == jtfarm_worker::keeper::ARGUMENT) {
-        let kept = jtfarm_worker::keeper::main().context("a run's keeper has failed");
+        let kept = jtfarm_worker::keeper::main().context("the process that supervises a run has failed");
         return ExitCode::from(
             kept.map_or_else(|error| explain(&error, &CoordinatorOption::default()), |()| Exit::Success)
                 as u8,

@@ -1,9 +1,13 @@
 //! Chooses the campaigns that a campaign is compared with, and reads no more of them than it needs.
 
+use std::collections::HashSet;
 use std::sync::Arc;
+use std::time::Duration;
 
-use jtfarm_model::{Campaign, CampaignState, Report, Submission};
+use itertools::Itertools;
+use jtfarm_model::{Campaign, CampaignId, CampaignState, Report, Submission};
 use jtfarm_report::baseline::{Baseline, Changes, MissingCells};
+use jtfarm_report::rerun::Rerun;
 use jtfarm_store::{Result, Store, StoreError};
 
 use crate::references::{Found, Whose, resolve};
@@ -13,6 +17,8 @@ use crate::references::{Found, Whose, resolve};
 const MOST_CELLS_SEARCHED: u64 = 5_000_000;
 /// The store files a campaign's history in this many parts, of which a look for one test reads one.
 const PARTS_OF_A_HISTORY: u64 = 256;
+/// A name that has had no campaign for this long, such as that of a merged branch, no longer keeps its builds.
+const BUILDS_KEPT_FOR: Duration = Duration::from_secs(14 * 24 * 3600);
 
 /// A baseline that a reader asks for, instead of the campaign's own.
 pub struct NamedBaseline {
@@ -31,6 +37,8 @@ fn series<'a>(
     campaigns.iter().filter(move |it| {
         (&*it.user, &*it.settings.name) == (user, name)
             && it.answer.is_some() == are_questions
+            // A rerun has only cells that failed.
+            && it.settings.reruns.is_none()
             && it.progress.tally.trials() > 0
             && matches!(it.state, CampaignState::Finished | CampaignState::Incomplete)
     })
@@ -68,8 +76,8 @@ pub fn candidates(
     named: Option<&NamedBaseline>,
 ) -> Result<Vec<Campaign>> {
     let (own_name, stored) = (&*campaign.settings.name, campaign.settings.baseline.as_deref());
-    let is_question = campaign.answer.is_some();
-    if named.is_none() && stored.is_none() && (own_name.is_empty() || is_question) {
+    let (is_question, is_rerun) = (campaign.answer.is_some(), campaign.settings.reruns.is_some());
+    if named.is_none() && stored.is_none() && (own_name.is_empty() || is_question || is_rerun) {
         return Ok(Vec::new());
     }
     let campaigns = store.campaigns()?;
@@ -102,11 +110,15 @@ pub fn candidates(
 }
 
 /// The campaign's report, and what has changed in each cell since the newest candidate that ran it.
+/// A rerun is compared by [`sort_rerun`] instead.
 pub fn compare(
     store: &Store,
     campaign: &Campaign,
     candidates: Vec<Campaign>,
 ) -> Result<(Report, Option<Changes>)> {
+    if campaign.settings.reruns.is_some() {
+        return Ok((store.report(campaign.id)?, None));
+    }
     let mut candidates = candidates.into_iter();
     let (report, newest) = std::thread::scope(|scope| {
         let newest = candidates.next().map(|newest| scope.spawn(move || store.report(newest.id)));
@@ -126,6 +138,25 @@ pub fn compare(
     }
     let changes = Changes::since(&baseline);
     Ok((report, changes))
+}
+
+/// `None` unless the report is that of a rerun.
+pub fn sort_rerun(store: &Store, report: &Report, named: Option<&NamedBaseline>) -> Result<Option<Rerun>> {
+    let Some(first) = report.campaign.settings.reruns else { return Ok(None) };
+    let first = match store.report(first) {
+        Err(StoreError::NotFound(_)) => None,
+        read => Some(read?),
+    };
+    let baseline = candidates(store, &report.campaign, named)?.first().map(|it| store.report(it.id));
+    Ok(Rerun::of(report, first.as_ref(), baseline.transpose()?.as_ref()))
+}
+
+/// The campaigns on whose builds a rerun may be asked for: the last of each name, and the one before it.
+pub fn latest_of_each_name(campaigns: &[Campaign]) -> HashSet<CampaignId> {
+    let is_recent = |it: &&Campaign| it.submitted.elapsed().unwrap_or_default() < BUILDS_KEPT_FOR;
+    let named = campaigns.iter().filter(is_recent).filter(|it| !it.settings.name.is_empty());
+    let names = named.map(|it| (&it.user, &it.settings.name)).unique();
+    names.flat_map(|(user, name)| series(campaigns, user, name, false).take(2)).map(|it| it.id).collect()
 }
 
 /// The next candidate that has verdicts for a missing cell. The tests' history shows that without a report.

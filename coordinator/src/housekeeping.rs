@@ -56,16 +56,19 @@ impl Coordinator {
         Ok(self.store.take_automatic_backup()?)
     }
 
-    /// A bundle is needed by a campaign that can go on, and by one whose failures may be reproduced.
+    /// A bundle is needed by a campaign that can go on, by one whose failures may be reproduced, and by one that
+    /// may be the baseline of a rerun.
     pub(crate) fn sweep_bundles(&self) -> Result<(), CoordinatorError> {
         let Some(_sweeping) = self.sweeping.try_lock().ok().filter(|_| self.identity.is_some()) else {
             return Ok(());
         };
         let mut needed = std::collections::HashSet::new();
-        for campaign in self.store.campaigns()? {
+        let campaigns = self.store.campaigns()?;
+        let baselines = crate::baselines::latest_of_each_name(&campaigns);
+        for campaign in campaigns {
             let is_over = campaign.is_at_rest()
                 && matches!(campaign.state, CampaignState::Finished | CampaignState::Cancelled);
-            if !is_over || self.store.has_evidence(campaign.id)? {
+            if !is_over || baselines.contains(&campaign.id) || self.store.has_evidence(campaign.id)? {
                 needed.extend(self.store.plan(campaign.id)?.mounts.iter().map(|mount| mount.bundle));
             }
         }

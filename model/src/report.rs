@@ -148,11 +148,6 @@ impl SignatureReport {
     pub fn has_test_failures(&self) -> bool {
         self.count > 0 && !matches!(self.signature.kind, FailureKind::HostFault | FailureKind::TestRecording)
     }
-
-    /// Whether it is a fault in a JFR recording, which leaves a run's outcome alone.
-    pub fn is_of_recording(&self) -> bool {
-        matches!(self.signature.kind, FailureKind::Jfr | FailureKind::TestRecording)
-    }
 }
 
 /// How often a signature was counted in one cell on one host.
@@ -279,9 +274,9 @@ impl Report {
         let excused: BTreeMap<CellId, u64> =
             self.passed_on_retry().map(|cell| (cell.cell, cell.tally.failures())).collect();
         let is_against = |group: &SignatureReport| {
-            // A retry that passes does not make up for a fault in a recording, which passing runs can have too.
-            let is_excused =
-                !group.is_of_recording() && group.occurrences.iter().all(|it| excused.contains_key(&it.cell));
+            // A retry that passes does not make up for a lost entry, which passing runs can have too.
+            let is_excused = group.signature.kind != FailureKind::TestRecording
+                && group.occurrences.iter().all(|it| excused.contains_key(&it.cell));
             self.counts_against(group) && !is_excused && !(tolerates_known && group.bug.is_some())
         };
         if tally.failures() > excused.values().sum() && !tolerates_known

@@ -22,10 +22,10 @@ pub struct Gate<'a> {
 }
 
 impl<'a> Gate<'a> {
-    /// `None` unless the campaign tolerates known failures.
+    /// `None` unless the campaign tolerates known failures. A question or a rerun is judged in its own way.
     pub fn of(report: &'a Report, changes: Option<&Changes>) -> Option<Self> {
         let settings = &report.campaign.settings;
-        if !settings.tolerates_known || report.campaign.answer.is_some() {
+        if !settings.tolerates_known || report.campaign.answer.is_some() || settings.reruns.is_some() {
             return None;
         }
         let (mut worse, mut not_compared) = (BTreeSet::new(), BTreeSet::new());

@@ -4,8 +4,9 @@ use jtfarm_model::text::printable;
 
 /// The subcommands that work on the local farm unless they are given `--coordinator`, or that need it where
 /// there are logins for several farms.
-const ON_A_FARM: [&str; 22] = [
+const ON_A_FARM: [&str; 23] = [
     "run",
+    "rerun",
     "hunt",
     "minimize",
     "compare",

@@ -17,6 +17,7 @@ pub mod html;
 pub mod naming;
 mod polluters;
 pub mod recheck;
+pub mod rerun;
 pub mod table;
 
 use std::time::{Duration, SystemTime};

@@ -5,6 +5,7 @@ mod doctor;
 mod farm;
 mod output;
 mod questions;
+mod rerun;
 mod run;
 mod separation;
 
@@ -17,6 +18,7 @@ pub use self::doctor::DoctorArguments;
 pub use self::farm::*;
 pub use self::output::*;
 pub use self::questions::*;
+pub use self::rerun::RerunArguments;
 pub use self::run::*;
 use self::separation::separate_jtreg_words;
 
@@ -49,6 +51,8 @@ pub enum Command {
     /// Run tests, each many times and with each set of flags
     #[command(override_usage = "jtfarm run [OPTIONS] [--] JTREG_OPTIONS_AND_TESTS...")]
     Run(Box<RunArguments>),
+    /// Run again what failed in a campaign, and sort it into new, known, and also in the baseline
+    Rerun(Box<RerunArguments>),
     /// Find flags or machine conditions under which a test fails
     Hunt(Box<HuntArguments>),
     /// Shrink the list in --flags to those that a failure needs. Given a run, find the earlier test in its
@@ -156,7 +160,7 @@ pub enum Command {
         #[arg(long, value_name = "HOST:PORT")]
         address: Option<String>,
     },
-    /// Check this machine or a farm's files, and say what to mend
+    /// Check this machine or a farm's files, and say what to fix
     Doctor(DoctorArguments),
     /// Print completions for a shell
     Completions { shell: clap_complete::Shell },

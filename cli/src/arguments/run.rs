@@ -84,7 +84,10 @@ pub struct RunArguments {
     #[command(flatten)]
     pub output: super::OutputArguments,
     #[command(flatten)]
-    pub farm: FarmArguments,
+    pub workers: WorkerChoice,
+    /// Also send this file or directory, for tests or flags that use it
+    #[arg(long, value_name = "PATH", help_heading = "On a shared farm")]
+    pub send: Vec<PathBuf>,
     /// A jtreg command line: options, test files, directories, Test.java#id and root:group. Or the words of
     /// `make test`: tier1, TEST=…, JTREG="…", CONF=…
     #[arg(last = true, value_name = "JTREG_OPTIONS_AND_TESTS", help_heading = None)]
@@ -155,7 +158,7 @@ pub enum FailOn {
 
 #[derive(Args)]
 #[command(next_help_heading = "On a shared farm")]
-pub struct FarmArguments {
+pub struct WorkerChoice {
     /// A campaign gets only slots that none of a higher priority wants [default: 0]
     #[arg(long, allow_negative_numbers = true, value_name = "N")]
     pub priority: Option<i32>,
@@ -168,7 +171,4 @@ pub struct FarmArguments {
     /// How long cells wait for a worker that can serve them [default: 10m]
     #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
     pub wait_for_workers: Option<Duration>,
-    /// Also send this file or directory, for tests or flags that use it
-    #[arg(long, value_name = "PATH")]
-    pub send: Vec<PathBuf>,
 }

@@ -35,6 +35,7 @@ pub async fn execute(Arguments { command, common }: Arguments) -> Result<Exit> {
     let run = |output, planned| run::run(planned, output, &common);
     match command {
         Command::Run(arguments) => return run(arguments.output, plan::plan(&arguments, &common)?).await,
+        Command::Rerun(arguments) => return run::rerun(&arguments, &common).await,
         Command::Hunt(arguments) if arguments.print_candidates => view::print(plan::candidates::DEFAULTS)?,
         Command::Hunt(arguments) => {
             return run(arguments.campaign.output, questions::hunt(&arguments, &common)?).await;

@@ -1,4 +1,4 @@
-//! Starting a campaign, and going on with one.
+//! Starting a campaign, going on with one, and running its failures again.
 
 use std::path::{Path, PathBuf};
 
@@ -12,11 +12,11 @@ use jtfarm_proto::{Wire, from_wire, v1};
 use super::follow::conduct;
 use super::results::Wanted;
 use super::{keeping, rendered};
-use crate::arguments::{Common, ExtendArguments, GateArguments, OutputArguments};
+use crate::arguments::{Common, ExtendArguments, GateArguments, OutputArguments, RerunArguments};
 use crate::farm::{Farm, Target, refer};
 use crate::plan::{self, Planned, sending};
 use crate::signals::Interrupts;
-use crate::{Exit, view};
+use crate::{Exit, reports, view};
 
 pub async fn run(planned: Planned, arguments: OutputArguments, common: &Common) -> Result<Exit> {
     let Planned { mut submission, extra_files, dry_run, detach, output, .. } = planned;
@@ -39,7 +39,35 @@ pub async fn start(
     wanted: &Wanted,
     common: &Common,
 ) -> Result<Exit> {
-    let mut builds = submission.plan.builds.iter().filter(|_| common.remote().is_none());
+    check_platforms(&submission.plan, common)?;
+    let farm = Farm::open(common).await?;
+    if !farm.is_local() {
+        sending::send_files(&farm, &mut submission.plan, extra_files).await?;
+    }
+    submit(&farm, submission, detach, wanted, common).await
+}
+
+pub async fn rerun(arguments: &RerunArguments, common: &Common) -> Result<Exit> {
+    let farm = Farm::open(common).await?;
+    let report = reports::fetch(&farm, farm.campaign(&arguments.campaign.campaign).await?.id).await?;
+    let Some(mut submission) = plan::rerun::plan(&farm, &report, arguments).await? else {
+        view::note(&format!("Campaign {} has no failures to run again.", report.campaign.id.short()));
+        if common.json {
+            view::print_json(&serde_json::json!({ "campaign": null }))?;
+        }
+        return Ok(Exit::Success);
+    };
+    keeping::apply(&arguments.output, &mut submission, farm.is_local())?;
+    if arguments.dry_run {
+        view::cells::print(&submission, &Default::default(), common.json)?;
+        return Ok(Exit::Success);
+    }
+    check_platforms(&submission.plan, common)?;
+    submit(&farm, submission, arguments.detach, &Wanted::default(), common).await
+}
+
+fn check_platforms(plan: &Plan, common: &Common) -> Result<()> {
+    let mut builds = plan.builds.iter().filter(|_| common.remote().is_none());
     if let Some(build) = builds.find(|build| !jtfarm_worker::machine::can_start(build.platform)) {
         bail!(
             "{} is a JDK for {}, which this machine cannot start; use --coordinator, or choose with --platform",
@@ -47,22 +75,29 @@ pub async fn start(
             build.platform
         );
     }
-    let farm = Farm::open(common).await?;
-    if !farm.is_local() {
-        sending::send_files(&farm, &mut submission.plan, extra_files).await?;
-    }
+    Ok(())
+}
+
+/// The farm must have the submission's files.
+async fn submit(
+    farm: &Farm,
+    submission: Submission,
+    detach: bool,
+    wanted: &Wanted,
+    common: &Common,
+) -> Result<Exit> {
     let (interrupts, keeps_passing) = (Interrupts::catch()?, submission.plan.keep.passing_runs > 0);
     let campaign: Campaign = from_wire(
         farm.connection.campaigns().submit(Wire::<v1::Submission>::into_wire(submission)).await?.into_inner(),
     )?;
     announce(&campaign);
     if detach {
-        wanted.explain_later(&farm, campaign.id);
-        return leave(&farm, &campaign, common.json);
+        wanted.explain_later(farm, campaign.id);
+        return leave(farm, &campaign, common.json);
     }
-    let report = rendered::request(&farm, &campaign.id.to_string(), &GateArguments::default(), common.json);
+    let report = rendered::request(farm, &campaign.id.to_string(), &GateArguments::default(), common.json);
     let target = Target { id: campaign.id, force: false };
-    let exit = conduct(&farm, &campaign, &target, interrupts, report, wanted).await?;
+    let exit = conduct(farm, &campaign, &target, interrupts, report, wanted).await?;
     if keeps_passing
         && wanted.verbose.is_none()
         && !common.json
@@ -123,7 +158,7 @@ fn announce(campaign: &Campaign) {
         .map(|runs| format!(", {} to do", counted(runs, "run")))
         .unwrap_or_default();
     view::note(&format!(
-        "Campaign {}: {}{runs}",
+        "Campaign {}: {} (tests × builds × flag sets){runs}",
         campaign.id.short(),
         counted(campaign.progress.cells.into(), "cell")
     ));

@@ -12,7 +12,7 @@ use jtfarm_model::{Build, Platform};
 use super::file::BuildEntry;
 
 /// Marks a JDK that is not on this machine.
-const ON_WORKER: &str = "worker:";
+pub const ON_WORKER: &str = "worker:";
 /// The files of each are looked at before the matrix is known.
 const MAX_BUILDS: usize = 2000;
 
@@ -28,6 +28,20 @@ pub struct Candidate {
     pub test_tree: Option<PathBuf>,
     pub compile_jdk: Option<PathBuf>,
     pub timeout_factor: Option<f32>,
+}
+
+impl BuildEntry {
+    /// From `[NAME=]PATH`.
+    pub fn of_jdk(text: &str) -> Self {
+        let (name, path) = named(text);
+        Self { name, jdk: Some(path.to_owned()), ..Self::default() }
+    }
+
+    /// From `[NAME=]DIR`.
+    pub fn of_directory(text: &str) -> Self {
+        let (name, path) = named(text);
+        Self { name, dir: Some(path.into()), ..Self::default() }
+    }
 }
 
 /// Splits `[NAME=]PATH`. A `=` after a `/` is part of the path.

@@ -9,8 +9,7 @@ use jtfarm_jtreg::jtr::{Jtr, result_stem};
 use jtfarm_jtreg::read_text;
 use jtfarm_jtreg::selection::SelectedSuite;
 use jtfarm_jtreg::status::StatusKind;
-use jtfarm_model::{Campaign, CampaignState, CellId, CellReport, FailureKind, SignatureReport};
-use jtfarm_proto::from_wire;
+use jtfarm_model::{Campaign, CampaignState, CellId, FailureKind, Report};
 use tonic::Code;
 
 use crate::arguments::Common;
@@ -93,13 +92,7 @@ async fn in_farm(mut open: HashSet<(String, String)>, common: &Common) -> Result
 
 /// A test has failed if any of its runs has, in any cell, unless a retry then passed.
 async fn in_campaign(farm: &Farm, campaign: &Campaign) -> Result<Statuses> {
-    let mut parts =
-        farm.connection.campaigns().get_report(refer(&campaign.id.to_string())).await?.into_inner();
-    let (mut cells, mut signatures) = (Vec::<CellReport>::new(), Vec::<SignatureReport>::new());
-    while let Some(part) = parts.message().await? {
-        cells.extend(from_wire::<Vec<CellReport>, _>(part.cells)?);
-        signatures.extend(from_wire::<Vec<SignatureReport>, _>(part.signatures)?);
-    }
+    let Report { cells, signatures, .. } = crate::reports::fetch(farm, campaign.id).await?;
     let is_error =
         |kind| matches!(kind, FailureKind::Timeout | FailureKind::AgentError | FailureKind::TestError);
     let mut errors: HashMap<CellId, u64> = HashMap::new();

@@ -13,6 +13,7 @@ mod predecessors;
 pub mod questions;
 mod recheck;
 mod request;
+pub mod rerun;
 pub mod sending;
 
 use std::path::{Path, PathBuf};
@@ -31,7 +32,7 @@ use self::file::CampaignFile;
 use self::matrix::Matrix;
 pub use self::matrix::{suite_stamp, variables};
 use self::request::Request;
-use crate::arguments::{Common, FailOn, RunArguments};
+use crate::arguments::{Common, FailOn, RunArguments, WorkerChoice};
 use crate::view;
 
 /// Unless it is limited otherwise, `--until-below` gives a cell the runs in which the bound makes this many failures.
@@ -167,7 +168,6 @@ fn plan_for(purpose: Purpose, arguments: &RunArguments, common: &Common, arm: &A
         setup.axes.insert(ARM.to_owned(), name.to_owned());
     }
     let sent = arguments
-        .farm
         .send
         .iter()
         .map(|path| resolve(&here, path))
@@ -224,7 +224,7 @@ fn count_as_make(
 }
 
 fn settings(arguments: &RunArguments, file: &CampaignFile, is_remote: bool) -> Result<Settings> {
-    let (stop, farm) = (arguments.stop.rule(), &arguments.farm);
+    let (stop, farm) = (arguments.stop.rule(), &arguments.workers);
     let either = |typed: &Vec<String>, written: &Vec<String>| {
         if typed.is_empty() { written.clone() } else { typed.clone() }
     };
@@ -259,10 +259,7 @@ fn settings(arguments: &RunArguments, file: &CampaignFile, is_remote: bool) -> R
             .unwrap_or(if is_remote { WAIT_FOR_WORKERS } else { WAIT_FOR_LOCAL_WORKER }),
         tethered: !is_remote && !arguments.detach,
     };
-    ensure!(
-        is_remote || farm.worker.len() + farm.label.len() == 0,
-        "--worker and --label pick workers of a shared farm; name it with --coordinator"
-    );
+    check_worker_choice(farm, is_remote)?;
     ensure!(
         settings.slots.is_none_or(|slots| (1..=MAX_SLOTS).contains(&slots)),
         "`slots` must be from 1 to {MAX_SLOTS}"
@@ -278,6 +275,14 @@ fn settings(arguments: &RunArguments, file: &CampaignFile, is_remote: bool) -> R
         .transpose()
         .context("--match needs a regular expression")?;
     Ok(settings)
+}
+
+fn check_worker_choice(choice: &WorkerChoice, is_remote: bool) -> Result<()> {
+    ensure!(
+        is_remote || choice.worker.len() + choice.label.len() == 0,
+        "--worker and --label pick workers of a shared farm; name it with --coordinator"
+    );
+    Ok(())
 }
 
 fn record(command_line: &mut CommandLine, settings: &str, directory: &Path) -> Result<()> {

@@ -120,14 +120,7 @@ fn named_builds(
     line: &CommandLine,
     here: &Path,
 ) -> Result<Vec<Entry>> {
-    let jdk = |text: &str| {
-        let (name, path) = named(text);
-        BuildEntry { name, jdk: Some(path.to_owned()), ..BuildEntry::default() }
-    };
-    let directory = |text: &str| {
-        let (name, path) = named(text);
-        BuildEntry { name, dir: Some(path.into()), ..BuildEntry::default() }
-    };
+    let (jdk, directory) = (BuildEntry::of_jdk, BuildEntry::of_directory);
     let either = |text| {
         if resolve(here, named(text).1).join("spec.gmk").exists() { directory(text) } else { jdk(text) }
     };

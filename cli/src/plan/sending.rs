@@ -74,13 +74,29 @@ fn parcels(plan: &Plan, extra_files: &[PathBuf]) -> Result<Vec<Parcel>> {
 
 /// Fills in the plan's mounts.
 pub async fn send_files(farm: &Farm, plan: &mut Plan, extra_files: &[PathBuf]) -> Result<()> {
-    let mut pieces: Vec<Piece> = Vec::new();
-    for Parcel { top, parts, name } in parcels(plan, extra_files)? {
+    plan.mounts = send(farm, parcels(plan, extra_files)?).await?;
+    Ok(())
+}
+
+/// Sends one file or directory.
+pub async fn send_path(farm: &Farm, path: &str) -> Result<Mount> {
+    Ok(send(farm, vec![Parcel::of(Path::new(path))]).await?.remove(0))
+}
+
+/// Whether the farm still has what an earlier campaign has sent.
+pub async fn is_kept(farm: &Farm, mount: &Mount) -> Result<bool> {
+    let digests = vec![mount.bundle.into_wire()];
+    Ok(farm.connection.bundles().find_missing(v1::Pieces { digests }).await?.into_inner().digests.is_empty())
+}
+
+async fn send(farm: &Farm, parcels: Vec<Parcel>) -> Result<Vec<Mount>> {
+    let (mut mounts, mut pieces) = (Vec::new(), Vec::<Piece>::new());
+    for Parcel { top, parts, name } in parcels {
         let memory =
             farm.data_dir.join("hashes").join(Digest::of(name.as_os_str().as_encoded_bytes()).to_string());
         let scanned = tokio::task::block_in_place(|| scan(&top, &parts, &memory))?;
         for part in &parts {
-            plan.mounts.push(Mount {
+            mounts.push(Mount {
                 path: text(part)?,
                 bundle: scanned.digest,
                 inner: text(part.strip_prefix(&top)?)?,
@@ -112,5 +128,6 @@ pub async fn send_files(farm: &Farm, plan: &mut Plan, extra_files: &[PathBuf]) -
         pack_pieces(&pieces.iter().collect_vec(), send)
     });
     farm.connection.bundles().upload(ReceiverStream::new(receiver)).await?;
-    Ok(packing.await??)
+    packing.await??;
+    Ok(mounts)
 }

@@ -24,6 +24,7 @@ mod operations;
 mod ownership;
 mod remote;
 mod requires;
+mod reruns;
 mod seeing;
 mod shared_farm;
 mod sick_workers;

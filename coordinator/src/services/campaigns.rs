@@ -4,7 +4,6 @@ use jtfarm_model::{Campaign, CampaignId, Format, Mount, Plan, Role, Submission};
 use jtfarm_proto::v1::campaigns_server::Campaigns;
 use jtfarm_proto::v1::control_request::Action;
 use jtfarm_proto::{Malformed, Wire, from_wire, v1};
-use jtfarm_report::gate::conclusion;
 use jtfarm_report::hints::CoordinatorOption;
 use jtfarm_report::history::History;
 use jtfarm_scheduler::Control;
@@ -196,9 +195,9 @@ impl Campaigns for Coordinator {
             let is_report = matches!(topic, Topic::Report { .. });
             sink.send(v1::Rendered {
                 data: Vec::new(),
-                conclusion: is_report.then(|| conclusion(report, reading.changes.as_ref()).into_wire()),
+                conclusion: is_report.then(|| reading.conclusion().into_wire()),
                 why_nothing_ran: jtfarm_report::formats::text::why_nothing_ran(report),
-                baseline: reading.changes.as_ref().map(|changes| changes.baseline.into_wire()),
+                baseline: reading.baseline().into_wire(),
             })?;
             sink.write(rendered, |out| rendering::render(&coordinator.store, &reading, &topic, format, out))
         })

@@ -1,7 +1,7 @@
 //! What has changed since earlier campaigns.
 
 mod matching;
-mod significance;
+pub(crate) mod significance;
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -313,7 +313,11 @@ impl Changes {
     pub fn headline(&self) -> String {
         let (main, cells) = (self.baseline.short(), counted(self.matched_cells as u64, "cell"));
         let against = match self.baselines.len() as u64 {
-            0 => return format!("No cell has verdicts both here and in campaign {main}."),
+            0 => {
+                return format!(
+                    "Nothing is compared with campaign {main}, since it ran none of these tests with the same build name, platform and flags."
+                );
+            }
             1 => format!("Against campaign {main}, in {cells} that both have"),
             all => format!(
                 "Against campaign {main} and {}, in {cells}, each as it last ran",

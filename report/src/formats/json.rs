@@ -17,6 +17,7 @@ use crate::baseline::Changes;
 use crate::findings::{Finding, findings};
 use crate::gate::Gate;
 use crate::recheck::Recheck;
+use crate::rerun::Rerun;
 
 pub fn write(out: &mut impl Write, value: &impl Serialize) -> io::Result<()> {
     write_part(out, value)?;
@@ -86,6 +87,8 @@ pub struct Json<'a> {
     findings: Vec<Finding>,
     changes: Option<&'a Changes>,
     gate: Option<Gate<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    rerun: Option<&'a Rerun>,
     #[serde(flatten)]
     recheck: Option<Recheck<'a>>,
 }
@@ -98,6 +101,7 @@ impl<'a> Json<'a> {
             answer: answer(report, reproducer.as_deref()),
             changes: *changes,
             gate: document.gate(),
+            rerun: document.rerun,
             recheck: Recheck::of(report),
             cells: &report.cells,
             signatures: &report.signatures,

@@ -52,7 +52,11 @@ fn a_signature_is_new_or_fixed_only_if_no_cell_of_the_other_campaign_has_it() {
     assert_eq!(words(&failing, &moved), ["Worse"]);
     assert_eq!(words(&moved, &clean), ["New, in cells that did not run before"]);
     assert_eq!(words(&clean, &moved), [""; 0], "its test has not run");
-    assert!(changes(&failing, &[&report(&[("Other", "", "h", 0, 9)])]).headline().starts_with("No cell"));
+    assert!(
+        changes(&failing, &[&report(&[("Other", "", "h", 0, 9)])])
+            .headline()
+            .starts_with("Nothing is compared")
+    );
 }
 
 #[test]

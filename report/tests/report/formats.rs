@@ -14,6 +14,8 @@ pub fn write(report: &Report, format: Format) -> String {
         builds,
         reproducer: None,
         changes: None,
+        rerun: None,
+        failed_runs: None,
         coordinator,
         commands,
         machines,

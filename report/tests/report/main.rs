@@ -5,7 +5,9 @@ mod error_rates;
 mod findings;
 mod formats;
 mod gate;
+mod junit;
 mod recheck;
+mod rerun;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -35,6 +37,7 @@ fn setup(words: &str) -> SetupLabel {
             Err(_) => setup.jdk = word.to_owned(),
         }
     }
+    setup.axes.insert("flags".to_owned(), setup.flags.join(" "));
     setup
 }
 

@@ -13,13 +13,12 @@ use jtfarm_jtreg::command_line::{Detail, Output, ReportMode, Retain, Verbose};
 use jtfarm_jtreg::recipe::quote;
 use jtfarm_model::text::{counted, printable};
 use jtfarm_model::{CampaignId, CellId, CellReport, Failure, FailureReport, Keep};
-use jtfarm_proto::from_wire;
 use jtfarm_report::formats::jtreg::{self, TestCells};
 use jtfarm_report::naming::Naming;
 
 use self::directory::{Directory, Purpose};
 use super::kept_runs;
-use crate::farm::{Farm, refer};
+use crate::farm::Farm;
 use crate::{FarmFailed, view};
 
 /// The default asks for nothing.
@@ -109,7 +108,7 @@ impl Wanted {
         if self.work_directory.is_none() && self.report_directory.is_none() && self.verbose.is_none() {
             return Ok(());
         }
-        let cells = cells(farm, campaign).await?;
+        let cells = crate::reports::fetch(farm, campaign).await?.cells;
         let results = Results {
             farm,
             campaign,
@@ -147,15 +146,6 @@ impl Wanted {
         );
         Ok(())
     }
-}
-
-async fn cells(farm: &Farm, campaign: CampaignId) -> Result<Vec<CellReport>> {
-    let mut parts = farm.connection.campaigns().get_report(refer(&campaign.to_string())).await?.into_inner();
-    let mut cells = Vec::new();
-    while let Some(part) = parts.message().await? {
-        cells.extend(from_wire::<Vec<CellReport>, _>(part.cells)?);
-    }
-    Ok(cells)
 }
 
 impl Results<'_> {
