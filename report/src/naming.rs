@@ -3,7 +3,7 @@
 use itertools::Itertools;
 use jtfarm_jtreg::recipe::quote;
 use jtfarm_model::text::printable;
-use jtfarm_model::{CellLabel, Disturbance, NotRun, SetupLabel};
+use jtfarm_model::{CellLabel, Disturbance, NotRun, NotRunKind, SetupLabel};
 
 /// What all cells of a matrix have in common is said once, and left out of each cell's name.
 pub struct Naming {
@@ -123,13 +123,19 @@ pub fn setup_in_full(setup: &SetupLabel) -> String {
 }
 
 pub fn reason(not_run: &NotRun) -> String {
-    format!("{}: {}", not_run.kind.to_string().replace('_', " "), not_run.detail)
+    let kind = match not_run.kind {
+        NotRunKind::FailsUnderJfr => "cannot run with --jfr".to_owned(),
+        NotRunKind::Unserved => "no worker".to_owned(),
+        NotRunKind::NotReached => "never started".to_owned(),
+        kind => kind.to_string().replace('_', " "),
+    };
+    format!("{kind}: {}", not_run.detail)
 }
 
 /// What became of a cell whose test fails beside a second copy of itself.
 pub fn collision(cell: &jtfarm_model::CellReport) -> Option<String> {
     Some(format!(
-        "{} failed only because a second copy of the test ran at the same time, and {} set aside and done again ({})",
+        "{} failed only because a second copy of the test ran at the same time, and {} not counted and done again ({})",
         jtfarm_model::text::counted(cell.tally.collisions, "run"),
         if cell.tally.collisions == 1 { "was" } else { "were" },
         cell.collision.as_ref()?,

@@ -87,8 +87,10 @@ impl Confirmation {
                 self.held = Some(held);
                 return Resolution::TryAgain;
             }
-            let detail =
-                format!("it fails with JFR on and passes with it off: {}", held.ran.execution.cause());
+            let detail = format!(
+                "drop --jfr for this test, which passes without JFR and fails with it: {}",
+                held.ran.execution.cause()
+            );
             return Resolution::Refuse(NotRun::new(NotRunKind::FailsUnderJfr, detail));
         }
         (self.flags_work, self.jfr_is_harmless) = (true, true);

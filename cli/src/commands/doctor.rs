@@ -75,7 +75,7 @@ fn directory(path: &Path) -> Result<String> {
     let flags = rustix::fs::statvfs(existing)?.f_flag;
     ensure!(
         !flags.contains(rustix::fs::StatVfsMountFlags::NOEXEC),
-        "{} is mounted noexec; mount it without",
+        "{} is mounted noexec; mount it without that option",
         existing.display()
     );
     let free = machine::free_bytes(existing);
@@ -199,7 +199,7 @@ pub async fn execute(arguments: &DoctorArguments, common: &Common) -> Result<Exi
     let checks = found.into_iter().map(check).collect_vec();
     let mut table = Table::new(["state", "check", "detail"]);
     checks.iter().for_each(|it| {
-        table.row([if it.ok { "ok" } else { "MEND" }.to_owned(), it.name.to_owned(), it.detail.clone()])
+        table.row([if it.ok { "ok" } else { "FIX" }.to_owned(), it.name.to_owned(), it.detail.clone()])
     });
     if common.json {
         view::print_json(&checks)?

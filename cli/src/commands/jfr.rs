@@ -68,7 +68,7 @@ async fn passing_and_failing(
     let (cell, sides) = cells
         .iter()
         .max_by_key(|(_, [_, failing])| failing.len())
-        .context("no such cell has recordings of both passing and failing runs; run it with --jfr")?;
+        .context("a comparison needs a cell with recordings of both passing and failing runs; run the test with --jfr until it has had both")?;
     let label = &sides[0][0].0.label;
     view::note(&printable(&format!(
         "Cell {cell}: {} {}. A is its passing runs, and B its failing runs.",

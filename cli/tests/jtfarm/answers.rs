@@ -213,7 +213,9 @@ fn compare_names_a_rare_regression_behind_a_test_that_got_better() {
     // The first failure in B comes well after the seven pairs that show that A fails more in total.
     lab.test("Rare", "", r#"if (Boolean.getBoolean("b") && turn() > 13) throw new AssertionError("new");"#);
     let short = lab.jtfarm("compare --slots 1 --b-flags -Db=true -n 10 suite");
-    for words in ["A has more failures in total, but", "1 of 2 tests cleared", "The budget ran out first"] {
+    for words in
+        ["A has more failures in total, but", "1 of 2 tests shown to be no worse", "The budget ran out first"]
+    {
         assert!(short.code == 3 && short.stdout.contains(words), "{words}: {}", short.stdout);
     }
     assert!(short.stderr.contains("Clearing B takes at least 1792 runs"), "{}", short.stderr);
@@ -241,7 +243,7 @@ fn an_arm_that_never_reaches_the_test_proves_no_fix_and_spends_no_budget() {
     {
         let Finished { code, stdout, .. } =
             lab.jtfarm(&format!("compare {arm} --match 'the bug' suite/Bug.java"));
-        assert!(code == 3 && stdout.contains("no test has run in both arms"), "{stdout}");
+        assert!(code == 3 && stdout.contains("no test has run in both A and B"), "{stdout}");
         assert!(stdout.contains(cause) && !stdout.contains("budget ran out"), "{stdout}");
     }
 }

@@ -144,6 +144,9 @@ fn a_test_that_fails_only_under_jfr_is_reported_as_that() {
         [counts(cell(&report, "Minds")), counts(cell(&report, "Fails"))],
         ["fails_under_jfr", "1 failed"]
     );
+    assert!(
+        lab.jtfarm("report").stdout.contains("Minds.java: cannot run with --jfr: drop --jfr for this test")
+    );
 }
 
 #[test]

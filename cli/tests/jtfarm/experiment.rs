@@ -74,7 +74,11 @@ fn a_test_that_binds_a_fixed_port_is_not_blamed_for_its_own_copy() {
         &format!("try (var it = new java.net.ServerSocket({port}, 1, {address})) {{ Thread.sleep(250); }}"),
     );
     let finished = lab.jtfarm("run -n 12 --slots 2 suite");
-    assert!(finished.code == 0 && finished.stdout.contains("Run one copy at a time"), "{}", finished.stdout);
+    assert!(
+        finished.code == 0 && finished.stdout.contains("Fails beside a copy of itself"),
+        "{}",
+        finished.stdout
+    );
     let report = lab.json("report");
     let port = cell(&report, "Port");
     assert!(port["passed"] == 12 && port["failed"] == 0 && port["collisions"].as_u64() >= Some(1), "{port}");

@@ -207,7 +207,7 @@ fn a_host_whose_failures_stand_out_is_pointed_out_and_keeps_working() {
         r#"if (System.getProperty("test.src").contains("/odd/")) throw new Error();"#,
     );
     let report = remote.json(&format!("run -n 80 {} suite", on_workers()));
-    assert!(text(&report["findings"][0]["claim"]).contains("on this host (odd)"), "{report}");
+    assert!(text(&report["findings"][0]["claim"]).contains("on host odd"), "{report}");
     assert!(remote.json("workers").as_array().unwrap().iter().all(|worker| worker["admission"] == "active"));
 }
 

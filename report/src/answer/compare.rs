@@ -46,10 +46,10 @@ fn headline(
             [test] => format!("B fails more than A in {test}."),
             [test, ..] => format!("B fails more than A in several tests, such as {test}."),
             [] if ratio.low > 1.0 => "B fails more than A.".to_owned(),
-            [] => "B fails more than A, in one way at least.".to_owned(),
+            [] => "One kind of failure is more frequent in B than in A.".to_owned(),
         },
         Verdict::NoDifference => format!("No difference: the rates are within {margin}× of each other."),
-        Verdict::Undecided if a.trials == 0 => "Undecided: no test has run in both arms.".to_owned(),
+        Verdict::Undecided if a.trials == 0 => "Undecided: no test has run in both A and B.".to_owned(),
         Verdict::Undecided if a.failures + b.failures == 0 => "Undecided: neither has failed.".to_owned(),
         Verdict::Undecided => {
             let totals = match clearance.as_ref().map(|it| it.pooled) {
@@ -68,6 +68,10 @@ fn times(ratio: f64) -> String {
 
 fn effect(Ratio { estimate, low, high }: Ratio) -> Option<String> {
     match estimate.zip(high) {
+        Some((0.0, high)) => Some(format!(
+            "B has not failed, and its failure rate is at most {}× that of A (95% bound)",
+            times(high)
+        )),
         Some((estimate, high)) => Some(format!(
             "B fails {}× as often as A (95% interval {}–{}×)",
             times(estimate),
@@ -92,23 +96,38 @@ fn test_line(TestComparison { a, b, verdict, worse_signatures, .. }: &TestCompar
     let remark = match verdict {
         TestVerdict::BFailsMore if worse_signatures.is_empty() => "more in B".to_owned(),
         TestVerdict::BFailsMore => format!("more of {} in B", worse_signatures.join(" and ")),
-        TestVerdict::Incomplete => "and it cannot be cleared without its runs".to_owned(),
+        TestVerdict::Incomplete => "not judged, since it has not got its runs".to_owned(),
         TestVerdict::Undecided => "undecided".to_owned(),
-        TestVerdict::Cleared => "cleared".to_owned(),
-        TestVerdict::NotCompared => "left out".to_owned(),
+        TestVerdict::Cleared => "no worse in B".to_owned(),
+        TestVerdict::NotCompared => "not compared".to_owned(),
     };
-    format!("{name}: {} in A and {} in B of {}, {remark}", a.failures, b.failures, counted(a.trials, "pair"))
+    let runs = counted(a.trials, "run");
+    format!("{name}: {} in A and {} in B, of {runs} each; {remark}", a.failures, b.failures)
 }
 
 fn clearance_lines(clearance: &Clearance, margin: f64) -> Vec<String> {
     let Clearance { tolerance, compared, cleared, unseen_below, .. } = *clearance;
     let mut lines = vec![format!(
-        "{cleared} of {} cleared: B's rate is less than {margin}× A's plus {}%",
+        "{cleared} of {} shown to be no worse in B, which means a failure rate under {margin}× A's plus {}%",
         counted(compared.into(), "test"),
         percent(tolerance)
     )];
     if unseen_below < 1.0 {
-        lines.push(format!("Any failure that a test has not shown is below {}% in B", percent(unseen_below)));
+        lines.push(format!(
+            "A failure that has not been seen could still happen in up to {}% of a test's runs in B",
+            percent(unseen_below)
+        ));
     }
     lines
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_failure_in_b_is_given_as_a_bound() {
+        let said = effect(Ratio { estimate: Some(0.0), low: 0.0, high: Some(0.31) }).unwrap();
+        assert_eq!(said, "B has not failed, and its failure rate is at most 0.31× that of A (95% bound)");
+    }
 }

@@ -30,19 +30,20 @@ impl Trait {
     fn frame(&self) -> (&'static str, &'static str) {
         match self {
             Self::Platform(_) => ("on ", ""),
-            Self::VmOption(_) | Self::Jdk(_) => ("on this VM (", ")"),
+            Self::VmOption(_) => ("on the ", " VM"),
+            Self::Jdk(_) => ("on JDK ", ""),
             Self::DebugLevel(_) => ("on ", " builds"),
             Self::With(_) => ("with ", ""),
             Self::Without(_) => ("without ", ""),
-            Self::Host(_) => ("on this host (", ")"),
+            Self::Host(_) => ("on host ", ""),
         }
     }
 
     fn name(&self) -> String {
         match self {
             Self::Platform(platform) => platform.to_string(),
-            Self::Jdk(name) => format!("JDK {name}"),
-            Self::VmOption(name)
+            Self::Jdk(name)
+            | Self::VmOption(name)
             | Self::DebugLevel(name)
             | Self::With(name)
             | Self::Without(name)
@@ -58,15 +59,15 @@ pub enum Claim {
     Only(Vec<Trait>),
     /// Each of those runs fails, and no other does.
     AlwaysAndOnly(Vec<Trait>),
-    /// Every run fails, and all were on this one VM.
-    AlwaysOnVm(Vec<Trait>),
+    /// Every run fails, and all were on one VM, so nothing says whether the VM matters.
+    Always,
     AlwaysOnEveryVm,
 }
 
 impl Claim {
     /// Such a test is no flake: it belongs on that VM's problem list.
     pub fn always_fails_on_one_vm(&self) -> bool {
-        matches!(self, Self::AlwaysAndOnly(traits) | Self::AlwaysOnVm(traits) if traits.iter().any(Trait::is_vm))
+        matches!(self, Self::AlwaysAndOnly(traits) if traits.iter().any(Trait::is_vm))
     }
 }
 
@@ -87,8 +88,8 @@ impl fmt::Display for Claim {
             Self::AlwaysAndOnly(traits) => {
                 write!(formatter, "always fails {}, and only there", place(traits))
             }
-            Self::AlwaysOnVm(traits) => write!(formatter, "always fails {}", place(traits)),
-            Self::AlwaysOnEveryVm => formatter.write_str("always fails on every VM"),
+            Self::Always => formatter.write_str("fails every time, so it is not intermittent"),
+            Self::AlwaysOnEveryVm => formatter.write_str("fails every time, on each JDK that was tried"),
         }
     }
 }
@@ -106,7 +107,7 @@ impl fmt::Display for Counts {
         write!(formatter, "{} of {} runs", self.there.failures, self.there.trials)?;
         match self.elsewhere {
             Some(Sample { failures, trials }) => {
-                write!(formatter, ", against {failures} of {trials} of the same tests otherwise")
+                write!(formatter, ", against {failures} of the {trials} other runs of the same tests")
             }
             None => Ok(()),
         }

@@ -151,13 +151,8 @@ fn of_setups(spread: &Spread, log_error: f64) -> Option<(Claim, Counts)> {
     }
     let whole: Sample = all.iter().copied().sum();
     if whole.passes() == 0 && whole.trials >= RUNS_FOR_ALWAYS {
-        let vms = spread.setups.iter().flat_map(|setup| traits(setup)).filter(Trait::is_vm);
         let vms_differ = factors.iter().flat_map(|factor| &factor.traits).any(Trait::is_vm);
-        let claim = if vms_differ {
-            Claim::AlwaysOnEveryVm
-        } else {
-            Claim::AlwaysOnVm(vms.sorted().dedup().collect())
-        };
+        let claim = if vms_differ { Claim::AlwaysOnEveryVm } else { Claim::Always };
         return Some((claim, Counts { there: whole, elsewhere: None }));
     }
     let chances =

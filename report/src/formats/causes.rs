@@ -134,7 +134,7 @@ pub fn write_one(
         }
     }
     let naming = Naming::of(report.cells.iter().map(|cell| &cell.label));
-    let mut table = Table::new(["run", "outcome", "way", "time", "load", "host", "cell"]);
+    let mut table = Table::new(["run", "outcome", "run by", "time", "load average", "host", "cell"]);
     for FailureReport { label, failure, counted } in runs.iter().take(MOST_RUNS) {
         let outcome = format!("{}{}", failure.outcome, if *counted { "" } else { " (not counted)" });
         let (time, load) = (crate::duration(failure.duration), format!("{:.1}", failure.evidence.load));

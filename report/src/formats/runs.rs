@@ -59,7 +59,7 @@ pub fn write<E: From<io::Error>>(
         // A running campaign may have gained cells since its report was read.
         lot.retain(|record| (record.run.cell.0 as usize) < report.cells.len());
         lot.sort_by_key(|record| record.run);
-        let mut table = Table::new(["run", "cell", "ordinal", "outcome", "way", "seconds", "seed", "host"]);
+        let mut table = Table::new(["run", "cell", "number", "outcome", "run by", "seconds", "seed", "host"]);
         for row in lot.iter().map(|record| Row::of(report, record)) {
             if json {
                 out.write_all(std::mem::replace(&mut separator, ",").as_bytes())?;

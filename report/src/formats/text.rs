@@ -4,8 +4,9 @@ use std::cmp::Reverse;
 use std::fmt::Write;
 
 use itertools::Itertools;
+use jtfarm_model::stats::{IntervalMethod, percent};
 use jtfarm_model::text::{counted, printable, printable_lines};
-use jtfarm_model::{Answer, CampaignState, CellReport, Report};
+use jtfarm_model::{Answer, CampaignState, CellReport, FailureKind, Report, SignatureReport};
 
 use super::Document;
 use crate::answer::{PATCH_INTRODUCTION, Statement, patch};
@@ -48,7 +49,7 @@ fn goes_with(report: &Report, findings: &[Finding], coordinator: &CoordinatorOpt
     let line = |it: &Finding| {
         format!("  {}\n", printable(&format!("{}  {}: {}", it.signature, it.claim, it.evidence)))
     };
-    let heading = findings.first().map(|_| "What the failures go with\n".to_owned());
+    let heading = findings.first().map(|_| "Where the failures happen\n".to_owned());
     let no_flake = findings
         .iter()
         .find(|it| it.claim.always_fails_on_one_vm())
@@ -80,7 +81,7 @@ fn headline(report: &Report, coordinator: &CoordinatorOption) -> String {
         printable(&format!("; submitted by {}{}", campaign.user, cancelled.unwrap_or_default()))
     });
     format!(
-        "Campaign {}{} {}: {} in {}, {}, {replayed} replayed{}",
+        "Campaign {}{} {}: {} in {}, {}, {replayed} replayed without jtreg{}",
         campaign.id.short(),
         name.unwrap_or_default(),
         campaign.state,
@@ -115,18 +116,23 @@ fn cells(report: &Report, naming: &Naming, limit: usize) -> String {
     let mut table = Table::new(headings);
     for CellReport { label, tally, rate, settled, .. } in ran.iter().take(limit) {
         let [test, jdk, platform, flags] = naming.columns(label);
-        let rate = rate.map_or_else(|| "no verdicts".to_owned(), |rate| rate.describe((*tally).into()));
+        let rate =
+            rate.map_or_else(|| "none passed or failed".to_owned(), |rate| rate.describe((*tally).into()));
         let counts =
             [tally.passed, tally.failed, tally.crashed, tally.timed_out, tally.skipped, tally.host_faults];
         let [passed, failed, crashed, timed_out, skipped, faults] =
             counts.map(|count| if count == 0 { String::new() } else { count.to_string() });
-        let side = settled.map_or("undecided".to_owned(), |side| side.to_string());
-        let side = report.campaign.settings.stop.until_below.map(|_| side).unwrap_or_default();
+        let against =
+            |bound| settled.map_or("undecided".to_owned(), |side| format!("{side} {}%", percent(bound)));
+        let side = report.campaign.settings.stop.until_below.map(against).unwrap_or_default();
         table.row([
             test, jdk, platform, flags, rate, side, passed, failed, crashed, timed_out, skipped, faults,
         ]);
     }
     let mut text = if ran.is_empty() { String::new() } else { table.render("  ") };
+    if ran.iter().filter_map(|cell| cell.rate).any(|rate| rate.method == IntervalMethod::ConfidenceSequence) {
+        let _ = writeln!(text, "  {}", crate::WIDER_INTERVALS);
+    }
     if total > limit {
         let (more, quiet) = (ran.len().saturating_sub(limit), (total - ran.len()) as u64);
         let more = if more > 0 { format!("{more} more cells have failures, and ") } else { String::new() };
@@ -176,7 +182,7 @@ fn not_run(report: &Report, naming: &Naming, limit: usize) -> String {
 
 fn collisions(report: &Report, naming: &Naming, limit: usize) -> String {
     let entries = report.cells.iter().filter_map(|cell| Some(((), cell, crate::naming::collision(cell)?)));
-    grouped("Run one copy at a time on each machine", entries, naming, limit)
+    grouped("Fails beside a copy of itself, so each machine now runs one at a time", entries, naming, limit)
 }
 
 fn not_replayed(report: &Report, naming: &Naming, limit: usize) -> String {
@@ -186,7 +192,7 @@ fn not_replayed(report: &Report, naming: &Naming, limit: usize) -> String {
             (),
             cell,
             format!(
-                "{} of {} replayed runs failed, unlike jtreg's; they were done again",
+                "{} of {} replayed runs failed, unlike jtreg's own runs; all were done again under jtreg",
                 tally.failures(),
                 tally.trials()
             ),
@@ -197,7 +203,7 @@ fn not_replayed(report: &Report, naming: &Naming, limit: usize) -> String {
         cell.tally.runs() > 1 && cell.set_aside.is_none() && !report.campaign.settings.no_replay
     });
     let slow = repeated.filter_map(|cell| cell.not_replayable.as_ref().map(|why| (why, cell, why.clone())));
-    grouped("Replays set aside", set_aside, naming, limit)
+    grouped("Not counted, since replays and jtreg disagree", set_aside, naming, limit)
         + &grouped("Run under jtreg, not replayed", slow, naming, limit)
 }
 
@@ -211,6 +217,15 @@ fn next_step(report: &Report) -> String {
             campaign.id.short(),
             first.signature.id
         );
+    }
+    let is_plain = campaign.answer.is_none() && campaign.settings.reruns.is_none();
+    let failing = report.cells.iter().filter(|cell| cell.tally.failures() > 0).count();
+    if is_plain && (1..report.cells.len()).contains(&failing) {
+        let _ = writeln!(text, "`jtfarm rerun {}` runs again just what failed.", campaign.id.short());
+    }
+    let is_lost_entry = |group: &SignatureReport| group.signature.kind == FailureKind::TestRecording;
+    if is_plain && !campaign.settings.strict_jfr && report.signatures.iter().any(is_lost_entry) {
+        text += "A lost entry in a test's own recording sets the exit status only with --strict-jfr.\n";
     }
     if matches!(campaign.state, CampaignState::Interrupted | CampaignState::Incomplete) {
         let _ =

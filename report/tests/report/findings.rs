@@ -39,13 +39,13 @@ fn only_what_matters_is_named() {
 fn a_host_and_a_vm_are_named() {
     assert_eq!(
         claims(&[("T", "", "a", 0, 50), ("T", "", "b", 9, 50), ("T", "", "c", 0, 50)]),
-        ["only on this host (b)"]
+        ["only on host b"]
     );
     assert_eq!(
         claims(&[("T", "", "a", 0, 8), ("T", "-zero", "a", 8, 8)]),
-        ["always fails on this VM (-zero), and only there"]
+        ["always fails on the -zero VM, and only there"]
     );
-    assert_eq!(claims(&[("T", "openj9", "a", 8, 8)]), ["always fails on this VM (JDK openj9)"]);
+    assert_eq!(claims(&[("T", "openj9", "a", 8, 8)]), ["fails every time, so it is not intermittent"]);
 }
 
 #[test]

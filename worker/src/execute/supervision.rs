@@ -86,7 +86,7 @@ impl<'a> Supervision<'a> {
                 biased;
                 () = self.watch.stopped(), if !self.has_sent_kill => self.send(&Request::Kill).await?,
                 reply = self.keeper.receive() => return reply,
-                Some(()) = overdue => return Err(io::Error::other("the run's keeper does not answer")),
+                Some(()) = overdue => return Err(io::Error::other("the jtfarm process that supervises the run does not answer")),
             }
         }
     }

@@ -217,7 +217,7 @@ impl Keeper {
     pub async fn receive(&mut self) -> io::Result<Reply> {
         loop {
             let line = self.replies.next_line().await?.ok_or_else(|| {
-                io::Error::other("the run's keeper was killed, or the worker's log says why it ended")
+                io::Error::other("the jtfarm process that supervises the run has ended; unless it was killed, the worker's log says why")
             })?;
             match serde_json::from_str(&line)? {
                 Message::Reply(reply) => return Ok(reply),
