@@ -9,6 +9,7 @@ mod baselines;
 mod classes;
 mod damage;
 mod dispatcher;
+mod failure_output;
 mod housekeeping;
 mod identity;
 mod references;

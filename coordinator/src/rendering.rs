@@ -6,16 +6,19 @@ use std::time::{Duration, SystemTime};
 
 use itertools::Itertools;
 use jtfarm_model::{
-    Campaign, FailureReport, Format, Plan, Report, Rules, SignatureReport, class_as_path, names_test,
+    Campaign, CampaignId, Conclusion, FailureReport, Format, Plan, Report, Rules, SignatureReport,
+    class_as_path, names_test,
 };
 use jtfarm_report::baseline::Changes;
 use jtfarm_report::formats::{Document, causes, markdown, runs};
 use jtfarm_report::hints::CoordinatorOption;
 use jtfarm_report::history::{History, Seen, flakiest, lines};
+use jtfarm_report::rerun::Rerun;
 use jtfarm_store::{Result, Store, StoreError};
 
 use crate::Coordinator;
 use crate::baselines::{self, NamedBaseline};
+use crate::failure_output::FailureOutput;
 use crate::reproduction::{command, reproducer_command};
 
 /// How far back the flakiest tests are looked for, unless it is said.
@@ -42,6 +45,7 @@ pub struct Overrides {
 pub struct Reading {
     pub report: Report,
     pub changes: Option<Changes>,
+    pub rerun: Option<Rerun>,
     /// For the commands that its documents suggest.
     pub coordinator: CoordinatorOption,
 }
@@ -74,7 +78,8 @@ impl Coordinator {
         if let Some(named) = &overrides.baseline {
             settings.baseline = Some(named.reference.clone());
         }
-        Ok(Reading { report, changes, coordinator: self.option() })
+        let rerun = baselines::sort_rerun(&self.store, &report, overrides.baseline.as_ref())?;
+        Ok(Reading { report, changes, rerun, coordinator: self.option() })
     }
 
     /// Writes a report as the dashboard offers it for download.
@@ -85,12 +90,26 @@ impl Coordinator {
 }
 
 impl Reading {
+    pub fn conclusion(&self) -> Conclusion {
+        match &self.rerun {
+            Some(rerun) => rerun.conclusion(&self.report),
+            None => jtfarm_report::gate::conclusion(&self.report, self.changes.as_ref()),
+        }
+    }
+
+    /// The campaign with which most cells are compared.
+    pub fn baseline(&self) -> Option<CampaignId> {
+        self.changes.as_ref().map(|changes| changes.baseline).or_else(|| self.rerun.as_ref()?.baseline)
+    }
+
     pub fn document<'a>(&'a self, store: &Store, plan: &'a Plan) -> Result<Document<'a>> {
         Ok(Document {
             report: &self.report,
             builds: &plan.builds,
             reproducer: reproducer_command(store, &self.report)?,
             changes: self.changes.as_ref(),
+            rerun: self.rerun.as_ref(),
+            failed_runs: None,
             coordinator: &self.coordinator,
             commands: BTreeMap::new(),
             machines: BTreeMap::new(),
@@ -120,7 +139,9 @@ pub fn render(
                     if is_short { markdown::MOST_SIGNATURES } else { MOST_COMMANDS },
                 )?;
             }
-            Ok(Document { all: *all, ..document }.write(format, out)?)
+            let output = (format == Format::Junit).then(|| FailureOutput::find(store, report)).transpose()?;
+            let failed_runs = output.as_ref().map(|output| output as _);
+            Ok(Document { all: *all, failed_runs, ..document }.write(format, out)?)
         }
         _ if !json && format != Format::Text => {
             Err(StoreError::Refused(format!("only a report can be written as {format}")))
