@@ -8,9 +8,10 @@ demo: prerequisites
 		examples/suite || test $$? -eq 1
 	target/release/jtfarm hunt --data-dir target/demo examples/bugs/RepliesTooEarly.java
 
-# The class that disturbed tests call is kept compiled, so that jtfarm can be built without a JDK.
+# The classes that disturbed tests call are kept compiled, so that jtfarm can be built without a JDK.
 probe:
-	cd disturb/java && javac --release 8 -g:none jtfarm/Probe.java && sha256sum jtfarm/Probe.* >compiled.sha256
+	cd disturb/java && javac --release 8 -g:none jtfarm/*.java java/lang/*.java && \
+		sha256sum jtfarm/* java/lang/* >compiled.sha256
 
 # Many tests wait for a timeout or a restart, so one more than there are cores keeps the cores busy.
 test: prerequisites

@@ -1,4 +1,4 @@
-//! What a class file says of its source: where each line starts, and which times it waits for.
+//! What a class file says of its source: where each line starts, and what it does.
 
 use std::collections::BTreeMap;
 
@@ -25,9 +25,27 @@ pub struct Method<'a> {
     pub code: Code<'a>,
     /// The content of its `Code` attribute, as a part of the class file.
     pub bytes: &'a [u8],
-    is_lambda: bool,
+    name: String,
+    descriptor: String,
     /// The source line that starts at each offset.
     lines: BTreeMap<u32, u32>,
+}
+
+/// What the code of one line does.
+#[derive(Clone, Debug, Default)]
+pub struct LineCode {
+    /// The constant time that it passes to a method such as `sleep` or `await`, in milliseconds.
+    pub timeout: Option<u64>,
+    /// It changes a field, and not in a constructor or an initializer.
+    pub writes_field: bool,
+    /// The name and descriptor of the method that begins with it.
+    pub begins: Option<Box<str>>,
+}
+
+impl Method<'_> {
+    fn is_lambda(&self) -> bool {
+        self.name.starts_with("lambda$")
+    }
 }
 
 impl<'a> ClassFile<'a> {
@@ -53,8 +71,9 @@ impl<'a> ClassFile<'a> {
                         lines.extend(line_table(attribute.content()));
                     }
                 }
-                let is_lambda = pool.retrieve(method.name())?.as_bytes().starts_with(b"lambda$");
-                methods.push(Method { code, bytes: attribute.content(), is_lambda, lines });
+                let (name, descriptor) =
+                    (text(pool.retrieve(method.name())?), text(pool.retrieve(method.descriptor())?));
+                methods.push(Method { code, bytes: attribute.content(), name, descriptor, lines });
             }
         }
         Ok(Self { class, name, source, methods })
@@ -65,7 +84,8 @@ impl<'a> ClassFile<'a> {
     pub fn line_starts(&self) -> BTreeMap<u32, (usize, u32)> {
         let mut starts = BTreeMap::new();
         for is_lambda in [false, true] {
-            for (index, method) in self.methods.iter().enumerate().filter(|(_, it)| it.is_lambda == is_lambda)
+            for (index, method) in
+                self.methods.iter().enumerate().filter(|(_, it)| it.is_lambda() == is_lambda)
             {
                 for (&offset, &line) in &method.lines {
                     starts.entry(line).or_insert((index, offset));
@@ -75,27 +95,71 @@ impl<'a> ClassFile<'a> {
         starts
     }
 
-    /// The constant times, in milliseconds, that its lines pass to methods such as `sleep` and `await`.
-    pub fn timeouts(&self) -> Result<BTreeMap<u32, u64>, DecodeError> {
-        let (pool, mut timeouts) = (self.class.pool(), BTreeMap::new());
+    /// Each line that has code.
+    pub fn lines(&self) -> Result<BTreeMap<u32, LineCode>, DecodeError> {
+        let (pool, mut lines) = (self.class.pool(), BTreeMap::<u32, LineCode>::new());
         for method in &self.methods {
-            let (mut line, mut number, mut unit) = (0, None, 1);
+            let (mut line, mut number, mut unit) = (None, None, 1);
             for instruction in method.code.raw_instructions() {
                 let (offset, instruction) = instruction?;
                 if let Some(&next) = method.lines.get(&offset.as_u32()) {
-                    (line, number, unit) = (next, None, 1);
+                    (line, number, unit) = (Some(next), None, 1);
                 }
+                let Some(code) = line.map(|line| lines.entry(line).or_default()) else { continue };
+                if offset.as_u32() == 0 {
+                    code.begins.get_or_insert_with(|| format!("{}{}", method.name, method.descriptor).into());
+                }
+                let is_write =
+                    matches!(instruction, RawInstruction::PutField { .. } | RawInstruction::PutStatic { .. });
+                code.writes_field |= is_write && !method.name.starts_with('<');
                 number = constant(pool, &instruction)?.or(number);
-                let Some(name) = member_name(pool, &instruction)? else { continue };
+                let may_wait = !is_write && !matches!(instruction, RawInstruction::GetField { .. });
+                let Some(name) = member_name(pool, &instruction)?.filter(|_| may_wait) else { continue };
                 if name.ends_with("seconds") && !name.contains("milli") {
                     unit = u64::from(matches!(name.as_str(), "seconds" | "ofseconds")) * 1000;
                 } else if WAITING_METHODS.iter().any(|word| name.contains(word)) {
                     let millis = number.and_then(|it| u64::try_from(it).ok()?.checked_mul(unit));
-                    timeouts.extend(millis.filter(|&millis| millis > 0).map(|millis| (line, millis)));
+                    code.timeout = millis.filter(|&millis| millis > 0).or(code.timeout);
                 }
             }
         }
-        Ok(timeouts)
+        Ok(lines)
+    }
+
+    /// Stands in for the text of each line where there is no source: its method, and the members that it uses.
+    pub fn outlines(&self) -> Result<BTreeMap<u32, String>, DecodeError> {
+        let mut outlines = BTreeMap::new();
+        for method in &self.methods {
+            // A lambda's number changes when another is added.
+            let (name, mut line) = (method.name.trim_end_matches(|it: char| it.is_ascii_digit()), 0);
+            for instruction in method.code.raw_instructions() {
+                let (offset, instruction) = instruction?;
+                line = method.lines.get(&offset.as_u32()).copied().unwrap_or(line);
+                let outline = outlines.entry(line).or_insert_with(|| name.to_owned());
+                outline.extend(member_name(self.class.pool(), &instruction)?.map(|name| format!(",{name}")));
+            }
+        }
+        Ok(outlines)
+    }
+
+    /// The name and descriptor of each member that it refers to.
+    pub fn members_used(&self) -> impl Iterator<Item = String> {
+        let pool = self.class.pool();
+        pool.iter().filter_map(|item| match item {
+            Item::NameAndType(it) => {
+                Some(text(pool.retrieve(it.name).ok()?) + &text(pool.retrieve(it.descriptor).ok()?))
+            }
+            _ => None,
+        })
+    }
+
+    /// The names of the classes that it refers to.
+    pub fn classes_used(&self) -> impl Iterator<Item = String> {
+        let pool = self.class.pool();
+        pool.iter().filter_map(|item| match item {
+            Item::Class(it) => pool.retrieve(it.name).ok().map(text),
+            _ => None,
+        })
     }
 }
 
@@ -125,14 +189,16 @@ fn constant(pool: &ConstantPool, instruction: &RawInstruction) -> Result<Option<
     })
 }
 
-/// The method that it calls or the static field that it reads, in lower case.
+/// The method that it calls or the field that it uses, in lower case.
 fn member_name<'a>(
     pool: &ConstantPool<'a>,
     instruction: &RawInstruction<'a>,
 ) -> Result<Option<String>, DecodeError> {
     use RawInstruction::*;
     let member = match *instruction {
-        GetStatic { index } => pool.get(index)?.name_and_type,
+        GetStatic { index } | PutStatic { index } | GetField { index } | PutField { index } => {
+            pool.get(index)?.name_and_type
+        }
         InvokeVirtual { index } => pool.get(index)?.name_and_type,
         InvokeInterface { index, .. } => pool.get(index)?.name_and_type,
         InvokeStatic { index } => match pool.get(index)? {

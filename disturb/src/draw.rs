@@ -2,7 +2,10 @@
 //!
 //! A run gets as many as its time allows, since most do nothing. Lines are likelier if another thread ran at
 //! about the same time, as in TSVD. Most runs hold back threads of one kind only, as PCT and rr's chaos mode do,
-//! because pauses on both sides of a race cancel out.
+//! because pauses on both sides of a race cancel out. What has been tried becomes less likely, so that a test whose
+//! runs are slow has had its likeliest lines after a few of them.
+
+use std::collections::HashMap;
 
 use itertools::Itertools;
 use jtfarm_model::{
@@ -15,6 +18,7 @@ use rand::{Rng, SeedableRng};
 use crate::observation::{Observation, Visits, kind_of_thread};
 use crate::program::Program;
 use crate::source::Statement;
+use crate::source_file::Origin;
 
 const SHORT_PAUSES: [u32; 3] = [100, 100, 300];
 /// Longer than the second that so many timeouts are, also those inside the JDK.
@@ -29,6 +33,21 @@ const MOST_SITES: usize = 32;
 /// Matches the kernel's names of the threads of C1 and C2.
 const COMPILERS: &str = "C??Compiler*";
 
+/// How often each line and each kind of thread has been chosen for each kind of disturbance.
+#[derive(Default)]
+pub struct Tried {
+    /// By the index of the observation's visits.
+    visits: HashMap<(RandomKind, usize), u32>,
+    threads: HashMap<(RandomKind, ThreadPattern), u32>,
+    /// How many runs have had stalls.
+    stalls: u32,
+}
+
+/// What is left of a weight after so many tries. In the long run, tries go by the square root of the weight.
+fn decay(tries: Option<&u32>) -> f64 {
+    f64::from(tries.copied().unwrap_or(0) + 1).powi(-2)
+}
+
 #[derive(Default)]
 pub struct Drawn {
     pub disturbances: Vec<Disturbance>,
@@ -37,16 +56,22 @@ pub struct Drawn {
 }
 
 /// It is empty if the test has nothing that this kind could disturb.
-pub fn draw(kind: RandomKind, program: &Program, observation: &Observation, seed: u64) -> Drawn {
+pub fn draw(
+    kind: RandomKind,
+    program: &Program,
+    observation: &Observation,
+    tried: &mut Tried,
+    seed: u64,
+) -> Drawn {
     // All cells have the same seeds, and should not all choose the same lines.
     let random = SmallRng::seed_from_u64(seed.wrapping_add(kind as u64));
-    let mut draw = Draw { program, observation, random };
+    let mut draw = Draw { program, observation, random, kind, tried };
     match kind {
-        RandomKind::Pauses | RandomKind::LongPauses => {
-            let millis = draw.pause(kind == RandomKind::LongPauses);
+        RandomKind::Pauses | RandomKind::LongPauses | RandomKind::JdkPauses | RandomKind::JdkLongPauses => {
+            let millis = draw.pause(kind.is_long());
             draw.sites(SiteAction::Pause { millis }, millis)
         }
-        RandomKind::Gc => draw.sites(SiteAction::Gc, GC_MILLIS),
+        RandomKind::Gc | RandomKind::JdkGc => draw.sites(SiteAction::Gc, GC_MILLIS),
         RandomKind::Stalls => draw.stalls(),
     }
 }
@@ -55,6 +80,8 @@ struct Draw<'a> {
     program: &'a Program,
     observation: &'a Observation,
     random: SmallRng,
+    kind: RandomKind,
+    tried: &'a mut Tried,
 }
 
 impl Draw<'_> {
@@ -71,58 +98,105 @@ impl Draw<'_> {
         }
     }
 
+    /// 0 if the line is not to be chosen.
     fn weight(&self, visits: &Visits, action: SiteAction) -> f64 {
         let factor = |holds: bool, factor: f64| if holds { factor } else { 1.0 };
-        let is_pause = action != SiteAction::Gc;
-        factor(self.program.file_of(visits.line).is_own, 10.0)
-            * factor(is_pause && visits.is_near_other_thread, 3.0)
-            * factor(is_pause && visits.is_first, 4.0)
-            * factor(is_pause && visits.follows_wait, 2.0)
+        let (origin, is_pause) = (self.program.file_of(visits.line).origin, action != SiteAction::Gc);
+        if self.kind.is_in_jdk() != (origin == Origin::Jdk) {
+            return 0.0;
+        }
+        if !is_pause {
+            // An object that the test passes on, or takes an argument from, can die as the JDK's method begins.
+            let is_entry = self.kind.is_in_jdk() && self.program.is_called_by_test(visits.line);
+            return factor(origin == Origin::Test, 10.0) * factor(is_entry, 100.0);
+        }
+        if self.kind.is_in_jdk() && !visits.is_near_other_thread {
+            return 0.0;
+        }
+        let writes_shared_field =
+            visits.is_in_shared_file && self.program.line(visits.line).code.writes_field;
+        factor(origin == Origin::Test, 10.0)
+            * factor(visits.is_near_other_thread, 3.0)
+            * factor(visits.is_first, 4.0)
+            * factor(visits.follows_wait, 2.0)
+            * factor(writes_shared_field, if self.kind.is_in_jdk() { 20.0 } else { 2.0 })
+    }
+
+    /// Indexes of visits, in the order in which they are to get a site.
+    fn ranked(&mut self, action: SiteAction) -> Vec<usize> {
+        let (program, visits) = (self.program, &self.observation.visits);
+        let weight = |index: usize| {
+            self.weight(&visits[index], action) * decay(self.tried.visits.get(&(self.kind, index)))
+        };
+        let weighted = (0..visits.len()).map(|index| (index, weight(index)));
+        let mut weighted = weighted
+            .filter(|&(index, weight)| weight > 0.0 && program.statement(visits[index].line).is_some())
+            .collect_vec();
+        if action != SiteAction::Gc && self.random.random_bool(0.8) {
+            let kind_of = |index: usize| kind_of_thread(visits[index].threads.as_str());
+            // A thread with few lines is as likely to be the late one as a thread with many.
+            let kinds =
+                weighted.iter().map(|&(index, _)| (kind_of(index), self.weight(&visits[index], action)));
+            let kinds = kinds
+                .into_grouping_map()
+                .reduce(|a, _, b| a.max(b))
+                .into_iter()
+                .sorted_by(|a, b| a.0.cmp(&b.0));
+            let kinds = kinds.map(|(kind, weight)| {
+                (weight * decay(self.tried.threads.get(&(self.kind, kind.clone()))), kind)
+            });
+            if let Ok((_, kind)) = kinds.collect_vec().choose_weighted(&mut self.random, |it| it.0) {
+                weighted.retain(|&(index, _)| kind_of(index) == *kind);
+                *self.tried.threads.entry((self.kind, kind.clone())).or_default() += 1;
+            }
+        }
+        // Sorting by these lots is the same as drawing by weight again and again.
+        let lots =
+            weighted.into_iter().map(|(index, weight)| (index, self.random.random::<f64>().ln() / weight));
+        let mut order = lots.sorted_by(|a, b| b.1.total_cmp(&a.1)).map(|it| it.0).collect_vec();
+        // With every line disturbed, one disturbance could hide what another does in every run.
+        order.truncate(order.len().div_ceil(2).min(MOST_SITES));
+        order
     }
 
     /// `millis` is what the action costs each time.
     fn sites(&mut self, action: SiteAction, millis: u32) -> Drawn {
         let (program, observation) = (self.program, self.observation);
-        let possible = observation.visits.iter().filter(|it| program.statement(it.line).is_some());
-        let weighted = possible.map(|visits| (visits, self.weight(visits, action))).collect_vec();
-        // Sorting by these lots is the same as drawing by weight again and again.
-        let lots = weighted
-            .into_iter()
-            .map(|(visits, weight)| (visits, self.random.random::<f64>().powf(1.0 / weight)));
-        let mut order = lots.sorted_by(|a, b| b.1.total_cmp(&a.1)).map(|it| it.0).collect_vec();
-        if action != SiteAction::Gc && !order.is_empty() && self.random.random_bool(0.8) {
-            let kind = kind_of_thread(order[0].threads.as_str());
-            order.retain(|visits| kind_of_thread(visits.threads.as_str()) == kind);
-        }
-        // With every line disturbed, one disturbance could hide what another does in every run.
-        order.truncate(order.len().div_ceil(2).min(MOST_SITES));
-
-        let budget = observation.millis.clamp(BUDGET_MILLIS.0, BUDGET_MILLIS.1).max(2 * millis);
-        let mut drawn = Drawn::default();
-        for visits in order {
-            let (hits, times) = self.hits(visits, (budget / millis / 4).max(1));
+        let budget = observation.millis.clamp(BUDGET_MILLIS.0, BUDGET_MILLIS.1).max(3 * millis);
+        let (mut sites, mut spent) = (Vec::new(), 0_u32);
+        for index in self.ranked(action) {
+            let visits = &observation.visits[index];
+            let (hits, times) = self.hits(visits, action, (budget / millis / 4).max(1));
             let cost = millis.saturating_mul(times).saturating_mul(visits.jvms);
-            if drawn.millis > 0 && drawn.millis.saturating_add(cost) > budget {
+            if spent > 0 && spent.saturating_add(cost) > budget {
                 continue;
             }
-            let (file, line) = (program.file_of(visits.line), program.lines[visits.line].number);
-            let text = file.source.as_ref().and_then(|(_, source)| source.text_of(line));
+            let (file, line) = (program.file_of(visits.line), program.line(visits.line).number);
+            let text = file.texts().and_then(|texts| texts.of(line));
             let thread = Some(visits.threads.clone());
             let site = Disturbance::Site(Site { file: file.name.clone(), line, action, thread, hits, text });
             // A condition cannot name a file with a space or a colon in its name.
             if !file.name.contains([' ', ',', ':']) && site.to_string().parse::<Disturbance>().is_ok() {
-                drawn.disturbances.push(site);
-                drawn.millis += cost;
+                sites.push((visits.line, site));
+                spent += cost;
+                *self.tried.visits.entry((self.kind, index)).or_default() += 1;
             }
         }
-        drawn
+        // Where several sites would do, shrinking keeps the first, and the test's own lines tell the most.
+        sites.sort_by_key(|(line, _)| *line);
+        Drawn { disturbances: sites.into_iter().map(|(_, site)| site).collect(), millis: spent }
     }
 
     /// At which of its hits a line is disturbed, and how often that can be for one thread.
-    fn hits(&mut self, visits: &Visits, most: u32) -> (Option<Hits>, u32) {
+    fn hits(&mut self, visits: &Visits, action: SiteAction, most: u32) -> (Option<Hits>, u32) {
         let only = |hit: u32| (Some(Hits { first: hit, last: hit }), 1);
         if self.program.statement(visits.line) == Some(Statement::LoopHead) {
             return only(1);
+        }
+        // How often the JDK runs a line is not known, and its races are mostly those of a first use.
+        if self.kind.is_in_jdk() {
+            let is_once = action != SiteAction::Gc && self.random.random_bool(0.7);
+            return if is_once { only(1) } else { (Some(Hits { first: 1, last: most }), most) };
         }
         // Threads that are all held alike keep their order among each other.
         let singles_out = visits.has_several_threads && self.random.random_bool(0.4);
@@ -140,9 +214,12 @@ impl Draw<'_> {
         let is_long = self.random.random_bool(0.5);
         let millis = self.pause(is_long);
         let mut stalls = Vec::new();
-        if self.random.random_bool(0.4) {
+        self.tried.stalls += 1;
+        // There is only one way to stall the compilers, so it comes first and then ever more seldom.
+        if self.tried.stalls.isqrt().pow(2) == self.tried.stalls {
             // The test should be over before they have compiled anything. Nothing waits for them, as a rule.
-            let (target, millis) = (StallTarget::Threads(ThreadPattern::new(COMPILERS)), 2 * LONG_PAUSE);
+            let millis = whole.next_multiple_of(1000).clamp(2 * LONG_PAUSE, BUDGET_MILLIS.1);
+            let target = StallTarget::Threads(ThreadPattern::new(COMPILERS));
             stalls.push(Stall { target, millis, after_millis: 0, hits: None });
         } else if *children > 0 && self.random.random_bool(0.4) {
             let child = self.random.random_range(1..=*children);

@@ -7,6 +7,7 @@ use jtfarm_model::ThreadPattern;
 
 use crate::probe::{Hit, MOST_LOGGED};
 use crate::program::Program;
+use crate::source_file::Origin;
 
 /// Lines of two threads that run within this time of each other could well run in the other order.
 const NEAR_MILLIS: i64 = 50;
@@ -23,6 +24,10 @@ pub struct Observation {
     /// How many processes the test started.
     pub children: u32,
     pub millis: u32,
+    /// The lines with which the test began in one of its JVMs.
+    pub first_lines: Vec<usize>,
+    /// The outermost classes that its JVMs loaded, with slashes. It is empty if they did not list them.
+    pub loaded_classes: BTreeSet<String>,
 }
 
 /// What threads of one kind did at one line.
@@ -40,6 +45,8 @@ pub struct Visits {
     /// A thread came here after it had waited, so a pause makes it wake late.
     pub follows_wait: bool,
     pub is_near_other_thread: bool,
+    /// Several threads of one JVM ran lines of its file.
+    pub is_in_shared_file: bool,
 }
 
 /// Threads of a pool differ only in their numbers.
@@ -71,14 +78,22 @@ impl Observation {
             .collect();
         let logged = hits.iter().counts_by(|hit| (hit.probe, hit.jvm));
 
+        let threads_in_files =
+            hits.iter().map(|hit| (program.file_index(hit.probe), thread_of(hit))).unique();
+        let shared_files: HashSet<usize> =
+            threads_in_files.map(|(file, (jvm, _))| (file, jvm)).duplicates().map(|it| it.0).collect();
+
+        let mut kinds = HashMap::new();
         let mut groups: BTreeMap<(usize, ThreadPattern), Vec<usize>> = BTreeMap::new();
         for (index, hit) in hits.iter().enumerate() {
-            groups.entry((hit.probe, kind_of_thread(&hit.thread_name))).or_default().push(index);
+            let kind = kinds.entry(&hit.thread_name).or_insert_with(|| kind_of_thread(&hit.thread_name));
+            groups.entry((hit.probe, kind.clone())).or_default().push(index);
         }
         let summarize = |((line, kind), indexes): ((usize, ThreadPattern), Vec<usize>)| {
             let own = || indexes.iter().map(|&index| &hits[index]);
             let (by_jvm, by_thread) = (own().counts_by(|hit| hit.jvm), own().counts_by(thread_of));
-            let is_counted = by_jvm.keys().all(|&jvm| logged[&(line, jvm)] < MOST_LOGGED as usize);
+            let is_counted = program.file_of(line).origin != Origin::Jdk
+                && by_jvm.keys().all(|&jvm| logged[&(line, jvm)] < MOST_LOGGED as usize);
             // The numbers in other names may be ports or addresses, which the next run does not have.
             let only_name = own().map(|hit| &hit.thread_name).all_equal_value().ok();
             let only_name = only_name.filter(|name| name.len() < 20 && name.starts_with("Thread-"));
@@ -96,11 +111,14 @@ impl Observation {
                 is_first: indexes.iter().any(|&index| gaps[index].is_none()),
                 follows_wait: indexes.iter().any(|&index| gaps[index] >= Some(WAIT_MILLIS)),
                 is_near_other_thread: indexes.iter().any(|index| near.contains(index)),
+                is_in_shared_file: shared_files.contains(&program.file_index(line)),
             }
         };
         let visits: Vec<Visits> = groups.into_iter().map(summarize).collect();
-        let timeouts = visits.iter().filter_map(|it| program.lines[it.line].timeout).collect();
-        Self { visits, timeouts, ..Self::default() }
+        let timeouts = visits.iter().filter_map(|it| program.line(it.line).code.timeout).collect();
+        let in_test = hits.iter().filter(|hit| program.file_of(hit.probe).origin != Origin::Jdk);
+        let first_lines = in_test.unique_by(|hit| hit.jvm).map(|hit| hit.probe).unique().collect();
+        Self { visits, timeouts, first_lines, ..Self::default() }
     }
 
     /// Whether these threads are the only ones that ran the line.

@@ -10,6 +10,7 @@ use jtfarm_model::{Hits, Site, SiteAction};
 
 use crate::observation::Observation;
 use crate::program::Program;
+use crate::source_file::Origin;
 
 const CONTEXT_LINES: usize = 3;
 
@@ -22,10 +23,14 @@ pub fn patch(
 ) -> Option<String> {
     let mut by_file: BTreeMap<&Path, BTreeMap<usize, Vec<String>>> = BTreeMap::new();
     for (number, &(line, site)) in sites.iter().enumerate() {
-        let (path, _) = program.file_of(line).source.as_ref()?;
+        let file = program.file_of(line);
+        let path = file.source_path()?;
         program.statement(line)?;
-        let thread = site.thread.clone().filter(|threads| !observation.is_run_only_by(line, threads));
-        let index = program.lines[line].number as usize - 1;
+        // The JDK's lines are also run before the test starts, which is not observed.
+        let is_needless =
+            |threads: &_| file.origin != Origin::Jdk && observation.is_run_only_by(line, threads);
+        let thread = site.thread.clone().filter(|threads| !is_needless(threads));
+        let index = program.line(line).number as usize - 1;
         let added = by_file.entry(path).or_default().entry(index).or_default();
         added.extend(statement(&Site { thread, ..site.clone() }, number));
     }

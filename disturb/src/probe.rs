@@ -9,8 +9,12 @@ use jtfarm_model::{Hits, Site, SiteAction};
 use noak::MString;
 
 pub const CLASS: &str = "jtfarm/Probe";
-/// A probe's number is an operand of `sipush`.
-pub const MAX_PROBES: usize = i16::MAX as usize;
+/// What the JDK's classes call, and the module that it must be patched into.
+pub const HOOK_CLASS: &str = "java/lang/JtfarmHook";
+pub const HOOK_MODULE: &str = "java.base";
+pub const HOOK: &[u8] = include_bytes!("../java/java/lang/JtfarmHook.class");
+/// A probe's number is made of the operands of a `bipush` and a `sipush`.
+pub const MAX_PROBES: usize = 1 << 22;
 /// As in the Java class.
 pub const MOST_LOGGED: u32 = 200;
 
@@ -32,8 +36,16 @@ pub struct Hit {
     pub millis: i64,
 }
 
-/// The class for so many probes. They are the `sites`, or only observe if there are none.
-pub fn class(logs: &Path, probes: usize, sites: &[Site]) -> io::Result<Vec<u8>> {
+/// What the probes of one run do.
+pub enum Probes<'a> {
+    /// So many of them only log their hits.
+    Observing(usize),
+    /// One for each site, and then so many that do nothing but load the class.
+    Disturbing { sites: &'a [Site], idle: usize },
+}
+
+/// The class that the test's own lines call. Once it is loaded, it also serves those of the JDK if it `reaches_jdk`.
+pub fn class(logs: &Path, probes: &Probes, reaches_jdk: bool) -> io::Result<Vec<u8>> {
     let line = |site: &Site| {
         let millis = match site.action {
             SiteAction::Pause { millis } => millis,
@@ -42,8 +54,15 @@ pub fn class(logs: &Path, probes: usize, sites: &[Site]) -> io::Result<Vec<u8>> 
         let Hits { first, last } = site.hits.unwrap_or(Hits { first: 1, last: i32::MAX as u32 });
         format!("{millis} {first} {last} {}", site.thread.as_ref().map_or("*", |it| it.as_str()))
     };
-    let settings =
-        [logs.display().to_string(), probes.to_string()].into_iter().chain(sites.iter().map(line)).join("\n");
+    let (count, lines) = match *probes {
+        Probes::Observing(count) => (count, Vec::new()),
+        Probes::Disturbing { sites, idle } => {
+            let never_due = std::iter::repeat_n("0 0 0 *".to_owned(), idle);
+            (sites.len() + idle, sites.iter().map(line).chain(never_due).collect())
+        }
+    };
+    let head = [logs.display().to_string(), count.to_string(), reaches_jdk.to_string()];
+    let settings = head.into_iter().chain(lines).join("\n");
     let settings = MString::from(settings.as_str());
     let length = u16::try_from(settings.len()).map_err(io::Error::other)?;
     let at = COMPILED.windows(PLACEHOLDER.len()).position(|it| it == PLACEHOLDER).expect("the class has it");

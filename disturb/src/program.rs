@@ -1,61 +1,33 @@
-//! The lines of a test and its libraries that have code, and the classes and sources that they are in.
+//! All lines that can be disturbed in one test, each with an index, and how probes get into their classes.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::{fs, io};
 
 use itertools::Itertools;
 use jtfarm_model::Site;
-use walkdir::WalkDir;
 
-use crate::class_file::ClassFile;
-use crate::probe;
+use crate::probe::{self, MAX_PROBES};
 use crate::rewrite::{ProbesByLine, with_probes};
-use crate::source::{Source, Statement};
-
-/// Tests copy these classes to the boot class path, from where the probe cannot be seen.
-const BOOT_PACKAGES: [&str; 2] = ["sun/hotspot/", "jdk/test/whitebox/"];
-
-/// Where a test's sources are.
-#[derive(Clone, Debug, Default)]
-pub struct SourcePath {
-    /// The test's own directory.
-    pub test: PathBuf,
-    pub libraries: Vec<PathBuf>,
-    /// The paths in a patch start here.
-    pub top: PathBuf,
-}
+use crate::source::Statement;
+use crate::source_file::{Home, Line, Origin, SourceFile};
 
 pub struct Program {
-    pub files: Vec<SourceFile>,
-    /// The test's own come first.
-    pub lines: Vec<Line>,
-}
-
-pub struct SourceFile {
-    /// With its package.
-    pub name: String,
-    /// It is the test's own, and not a library's that many tests share.
-    pub is_own: bool,
-    pub source: Option<(PathBuf, Source)>,
-}
-
-pub struct Line {
-    /// An index into the program's files.
-    pub file: usize,
-    pub number: u32,
-    /// The time that it sleeps or waits for, in milliseconds.
-    pub timeout: Option<u64>,
-    /// With slashes.
-    class: String,
-    /// The directories of the class path that have that class, relative to that of all classes.
-    roots: Vec<PathBuf>,
+    /// The test's own come first, and the JDK's last.
+    files: Vec<Arc<SourceFile>>,
+    /// The index of each file's first line, and then the number of lines.
+    starts: Vec<usize>,
+    /// The name and descriptor of each member that the test's own classes refer to.
+    used_by_test: HashSet<String>,
 }
 
 /// Why a site is at no line of the program.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Misplaced {
-    #[error("neither the test nor its libraries have a class from {0}")]
+    #[error(
+        "{0} is not among the sources of the test, its libraries and the JDK classes that can be disturbed in it"
+    )]
     NoFile(String),
     #[error("{0} may be any of {1}; give more of its path")]
     Ambiguous(String, String),
@@ -67,133 +39,137 @@ pub enum Misplaced {
     NoCode(String, u32),
 }
 
-impl SourcePath {
-    fn find(&self, name: &str) -> Option<PathBuf> {
-        let in_package = [&self.test].into_iter().chain(&self.libraries).map(|root| root.join(name));
-        let beside_test = self.test.join(Path::new(name).file_name()?);
-        in_package.chain([beside_test]).find(|path| path.is_file())
-    }
-
-    /// Some suites keep a test's description in a directory below its code.
-    fn is_own(&self, source: &Path) -> bool {
-        source.starts_with(&self.test) || source.parent() == self.test.parent()
-    }
+/// Where one run's rewritten classes go.
+pub struct RunDirectories<'a> {
+    /// Its own copy of the test's classes.
+    pub classes: &'a Path,
+    /// It gets a directory for each module of the JDK that is patched.
+    pub modules: &'a Path,
 }
 
 impl Program {
-    /// What cannot be read is left out, since some tests have broken classes on purpose.
-    pub fn read(classes: &Path, sources: &SourcePath) -> Self {
-        let mut by_file: BTreeMap<String, BTreeMap<u32, Line>> = BTreeMap::new();
-        let paths = WalkDir::new(classes).into_iter().flatten().map(walkdir::DirEntry::into_path);
-        let paths = paths.filter(|path| path.extension().is_some_and(|it| it == "class") && path.is_file());
-        // An outer class has the shorter name, and keeps a line that it shares with an anonymous one.
-        for path in paths.sorted_by_key(|path| (path.file_name().map(|name| name.len()), path.clone())) {
-            let bytes = fs::read(&path).unwrap_or_default();
-            let Ok(class) = ClassFile::read(&bytes) else { continue };
-            let Some((source, root)) = class.source.clone().zip(class_path_root(classes, &path, &class.name))
-            else {
-                continue;
-            };
-            let (lines, timeouts) =
-                (by_file.entry(source).or_default(), class.timeouts().unwrap_or_default());
-            for number in class.line_starts().into_keys() {
-                let timeout = timeouts.get(&number).copied();
-                let new = || Line { file: 0, number, timeout, class: class.name.clone(), roots: Vec::new() };
-                let line = lines.entry(number).or_insert_with(new);
-                if line.class == class.name {
-                    line.roots.push(root.clone());
-                }
-            }
-        }
-        let with_source = |(name, lines): (String, _)| {
-            let path = sources.find(&name);
-            let is_own = path.as_ref().is_none_or(|path| sources.is_own(path));
-            let text = path.as_ref().and_then(|path| fs::read(path).ok());
-            let source = path.zip(text.map(|text| Source::parse(&String::from_utf8_lossy(&text))));
-            (SourceFile { name, is_own, source }, lines)
-        };
-        let mut program = Self { files: Vec::new(), lines: Vec::new() };
-        for (file, lines) in by_file.into_iter().map(with_source).sorted_by_key(|(file, _)| !file.is_own) {
-            program.lines.extend(lines.into_values().map(|line| Line { file: program.files.len(), ..line }));
-            program.files.push(file);
-        }
-        program
+    pub fn new(files: Vec<Arc<SourceFile>>, used_by_test: HashSet<String>) -> Self {
+        let ends = files.iter().scan(0, |count, file| {
+            *count += file.lines.len();
+            Some(*count)
+        });
+        Self { starts: [0].into_iter().chain(ends).collect(), files, used_by_test }
+    }
+
+    /// Its lines keep their indexes.
+    pub fn with_files(&self, more: Vec<Arc<SourceFile>>) -> Self {
+        Self::new([self.files.clone(), more].concat(), self.used_by_test.clone())
+    }
+
+    /// How many lines there are from the first on, up to the last of this origin.
+    pub fn lines_up_to(&self, origin: Origin) -> usize {
+        self.starts[self.files.partition_point(|file| file.origin <= origin)].min(MAX_PROBES)
+    }
+
+    /// The index of the file that a line is in.
+    pub fn file_index(&self, line: usize) -> usize {
+        self.starts.partition_point(|&start| start <= line) - 1
     }
 
     pub fn file_of(&self, line: usize) -> &SourceFile {
-        &self.files[self.lines[line].file]
+        &self.files[self.file_index(line)]
     }
 
-    /// `None` if no patch could put a statement before it. Without a source, any line will do.
+    pub fn line(&self, line: usize) -> &Line {
+        let file = self.file_index(line);
+        &self.files[file].lines[line - self.starts[file]]
+    }
+
     pub fn statement(&self, line: usize) -> Option<Statement> {
-        match &self.file_of(line).source {
-            Some((_, source)) => source.statements.get(&self.lines[line].number).copied(),
-            None => Some(Statement::Plain),
-        }
+        self.file_of(line).statement(self.line(line).number)
+    }
+
+    /// Whether a method begins here that the test may call. Only names are compared, so that overriding ones count.
+    pub fn is_called_by_test(&self, line: usize) -> bool {
+        let method = self.line(line).code.begins.as_deref();
+        method.is_some_and(|method| self.used_by_test.contains(method))
     }
 
     /// The index of the site's line, wherever that has moved to.
     pub fn locate(&self, site: &Site) -> Result<usize, Misplaced> {
-        let is_named = |file: &SourceFile| {
-            Path::new(&file.name).ends_with(&site.file)
-                || file.source.as_ref().is_some_and(|(path, _)| path.ends_with(&site.file))
+        let named = self.files.iter().filter(|file| file.is_named(&site.file));
+        // A name that fits a file of the test does not also stand for one of a library or the JDK.
+        let named = named.min_set_by_key(|file| (file.name != site.file, file.origin));
+        let name = match named.iter().map(|file| &file.name).unique().collect_vec()[..] {
+            [name] => name,
+            [] => return Err(Misplaced::NoFile(site.file.clone())),
+            ref several => return Err(Misplaced::Ambiguous(site.file.clone(), several.iter().join(", "))),
         };
-        let exact = self.files.iter().position(|file| file.name == site.file);
-        let file = match (exact, &self.files.iter().positions(is_named).collect_vec()[..]) {
-            (Some(file), _) | (None, &[file]) => file,
-            (None, []) => return Err(Misplaced::NoFile(site.file.clone())),
-            (None, several) => {
-                let names = several.iter().map(|&file| &self.files[file].name).join(", ");
-                return Err(Misplaced::Ambiguous(site.file.clone(), names));
-            }
-        };
-        let number = match site.text.zip(self.files[file].source.as_ref()) {
-            Some((text, (_, source))) => source
-                .find(text, site.line)
-                .ok_or_else(|| Misplaced::Changed(site.file.clone(), site.line))?,
-            None => site.line,
-        };
-        let line = self.lines.iter().position(|line| (line.file, line.number) == (file, number));
-        line.ok_or_else(|| Misplaced::NoCode(site.file.clone(), number))
+        // The JDK has a part of a file for each outermost class in it.
+        let parts = self.files.iter().zip(&self.starts).filter(|(file, _)| file.name == *name);
+        let places = parts.map(|(file, start)| {
+            let number = match site.text.zip(file.texts()) {
+                Some((text, texts)) => texts
+                    .find(text, site.line)
+                    .ok_or_else(|| Misplaced::Changed(site.file.clone(), site.line))?,
+                None => site.line,
+            };
+            let index = file.lines.binary_search_by_key(&number, |line| line.number);
+            let index = index.map_err(|_| Misplaced::NoCode(site.file.clone(), number))?;
+            Ok((site.line.abs_diff(number), start + index))
+        });
+        let nearest = places.min_by_key(|place| place.as_ref().map_or(u32::MAX, |it| it.0));
+        nearest.expect("the name is a file's").map(|(_, line)| line)
     }
 
-    /// Rewrites a copy of the classes so that probe N is called before the Nth of these lines.
-    pub fn insert_probes(&self, classes: &Path, lines: &[usize], probe_class: &[u8]) -> io::Result<()> {
-        let mut by_class: BTreeMap<PathBuf, ProbesByLine> = BTreeMap::new();
-        let mut roots = BTreeSet::new();
-        for (&line, probe) in lines.iter().zip(0..=i16::MAX) {
-            let line = &self.lines[line];
-            for root in &line.roots {
-                let path = classes.join(root).join(format!("{}.class", line.class));
-                by_class.entry(path).or_default().entry(line.number).or_default().push(probe);
-                roots.insert(root);
-            }
+    /// Has probe N called before the Nth of these lines. Gives the modules of the JDK that this has patched.
+    pub fn insert_probes(
+        &self,
+        run: &RunDirectories,
+        lines: impl Iterator<Item = usize>,
+        probe_class: &[u8],
+    ) -> io::Result<BTreeSet<&str>> {
+        let mut by_class: BTreeMap<(usize, usize), ProbesByLine> = BTreeMap::new();
+        for (index, probe) in lines.zip(0..) {
+            let line = self.line(index);
+            let probes = by_class.entry((self.file_index(index), line.class)).or_default();
+            probes.entry(line.number).or_default().push(probe);
         }
-        for (path, probes) in by_class {
-            if let Some(rewritten) = with_probes(&fs::read(&path)?, &probes) {
-                // The copy may be a link to the original.
-                fs::remove_file(&path)?;
-                fs::write(path, rewritten)?;
+        let (mut roots, mut modules) = (BTreeSet::new(), BTreeSet::new());
+        for ((file, class), probes) in by_class {
+            let class = &self.files[file].classes[class];
+            match &class.home {
+                Home::ClassPath(own_roots) => {
+                    for root in own_roots {
+                        let path = class_path(&run.classes.join(root), &class.name);
+                        if let Some(rewritten) = with_probes(&fs::read(&path)?, &probes, probe::CLASS) {
+                            // The copy may be a link to the original.
+                            fs::remove_file(&path)?;
+                            fs::write(path, rewritten)?;
+                        }
+                        roots.insert(root);
+                    }
+                }
+                Home::Jdk { module, bytes } => {
+                    if let Some(rewritten) = with_probes(bytes, &probes, probe::HOOK_CLASS) {
+                        write_class(&run.modules.join(module), &class.name, &rewritten)?;
+                        modules.extend([module.as_str(), probe::HOOK_MODULE]);
+                    }
+                }
             }
         }
         // A child JVM may have any one of the directories as its class path.
         for root in roots {
-            let path = classes.join(root).join(format!("{}.class", probe::CLASS));
-            fs::create_dir_all(path.parent().expect("the class is in a package"))?;
-            fs::write(path, probe_class)?;
+            write_class(&run.classes.join(root), probe::CLASS, probe_class)?;
         }
-        Ok(())
+        if !modules.is_empty() {
+            write_class(&run.modules.join(probe::HOOK_MODULE), probe::HOOK_CLASS, probe::HOOK)?;
+        }
+        Ok(modules)
     }
 }
 
-/// The directory of the class path that a class is in. `None` for one that could not see the probe there.
-fn class_path_root(classes: &Path, path: &Path, class: &str) -> Option<PathBuf> {
-    let relative = path.strip_prefix(classes).ok()?;
-    let root = relative.ancestors().nth(class.split('/').count())?;
-    let is_in_module = classes.join(root).join("module-info.class").exists()
-        || root.parent().is_some_and(|parent| parent.ends_with("patches"));
-    let is_on_class_path = root.join(format!("{class}.class")) == relative
-        && !is_in_module
-        && !BOOT_PACKAGES.iter().any(|package| class.starts_with(package));
-    is_on_class_path.then(|| root.to_owned())
+fn class_path(root: &Path, class: &str) -> PathBuf {
+    root.join(format!("{class}.class"))
+}
+
+fn write_class(root: &Path, class: &str, bytes: &[u8]) -> io::Result<()> {
+    let path = class_path(root, class);
+    fs::create_dir_all(path.parent().expect("the class is in a directory"))?;
+    fs::write(path, bytes)
 }

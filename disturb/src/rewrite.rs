@@ -9,7 +9,6 @@ use std::ops::Range;
 use noak::reader::cpool::{ConstantPool, Item};
 
 use crate::class_file::{ClassFile, Method};
-use crate::probe;
 
 /// A multiple of four, so that the padding of a switch stays as it is.
 const CALL_BYTES: usize = 8;
@@ -17,7 +16,7 @@ const MAX_CODE_BYTES: usize = 65_535;
 /// Of the magic number and the version.
 const POOL_COUNT_AT: usize = 8;
 
-const NOP: u8 = 0x00;
+const BIPUSH: u8 = 0x10;
 const SIPUSH: u8 = 0x11;
 const IFEQ: u8 = 0x99;
 const JSR: u8 = 0xa8;
@@ -30,17 +29,17 @@ const GOTO_W: u8 = 0xc8;
 const JSR_W: u8 = 0xc9;
 
 /// The numbers of the probes that are called before each line.
-pub type ProbesByLine = BTreeMap<u32, Vec<i16>>;
+pub type ProbesByLine = BTreeMap<u32, Vec<u32>>;
 
 /// A method that would outgrow a limit of the format keeps its code. `None` if the class cannot be read or is full.
-pub fn with_probes(bytes: &[u8], probes: &ProbesByLine) -> Option<Vec<u8>> {
+pub fn with_probes(bytes: &[u8], probes: &ProbesByLine, probe_class: &str) -> Option<Vec<u8>> {
     let file = ClassFile::read(bytes).ok()?;
     let pool = file.class.pool();
     let first_new = u16::from_be_bytes(array_at(bytes, POOL_COUNT_AT)?);
-    let (constants, count) = probe_constants(first_new)?;
+    let (constants, count) = probe_constants(first_new, probe_class)?;
     let pool_end = POOL_COUNT_AT + 2 + pool.iter().map(size_of_constant).sum::<usize>();
 
-    let mut calls: BTreeMap<usize, BTreeMap<usize, &[i16]>> = BTreeMap::new();
+    let mut calls: BTreeMap<usize, BTreeMap<usize, &[u32]>> = BTreeMap::new();
     for (line, (method, offset)) in file.line_starts() {
         if let Some(numbers) = probes.get(&line) {
             calls.entry(method).or_default().insert(offset as usize, numbers);
@@ -79,13 +78,13 @@ fn size_of_constant(item: &Item) -> usize {
 }
 
 /// The constants that name the probe's method, which is the last of them, and the pool's new count.
-fn probe_constants(first: u16) -> Option<(Vec<u8>, u16)> {
+fn probe_constants(first: u16, class: &str) -> Option<(Vec<u8>, u16)> {
     const UTF8: u8 = 1;
     const CLASS: u8 = 7;
     const METHOD: u8 = 10;
     const NAME_AND_TYPE: u8 = 12;
     let (count, mut bytes) = (first.checked_add(6)?, Vec::new());
-    for text in [probe::CLASS, "at", "(I)V"] {
+    for text in [class, "at", "(II)V"] {
         bytes.push(UTF8);
         bytes.extend((text.len() as u16).to_be_bytes());
         bytes.extend(text.as_bytes());
@@ -117,15 +116,15 @@ fn push_sized(out: &mut Vec<u8>, content: &[u8]) {
 
 /// The calls that go into one method, and where its old offsets end up.
 struct Insertion<'a> {
-    calls: BTreeMap<usize, &'a [i16]>,
+    calls: BTreeMap<usize, &'a [u32]>,
     /// How many bytes are inserted up to and including each of those offsets.
     growth: BTreeMap<usize, usize>,
 }
 
 impl<'a> Insertion<'a> {
-    fn new(calls: BTreeMap<usize, &'a [i16]>) -> Self {
+    fn new(calls: BTreeMap<usize, &'a [u32]>) -> Self {
         let mut total = 0;
-        let grow = |(&offset, numbers): (&usize, &&[i16])| {
+        let grow = |(&offset, numbers): (&usize, &&[u32])| {
             total += numbers.len() * CALL_BYTES;
             (offset, total)
         };
@@ -147,7 +146,7 @@ impl<'a> Insertion<'a> {
         let length = u32::from_be_bytes(array_at(method.bytes, 4)?) as usize;
         let (old_code, mut rest) = method.bytes.get(8..)?.split_at_checked(length)?;
         let mut out = Vec::new();
-        push_u16(&mut out, usize::from(method.code.max_stack()) + 1)?;
+        push_u16(&mut out, usize::from(method.code.max_stack()) + 2)?;
         push_u16(&mut out, method.code.max_locals().into())?;
         push_sized(&mut out, &self.code(method, old_code, probe_method)?);
 
@@ -181,8 +180,9 @@ impl<'a> Insertion<'a> {
         for bound in bounds.windows(2) {
             let (offset, mut instruction) = (bound[0], old[bound[0]..bound[1]].to_vec());
             for number in self.calls.get(&offset).copied().unwrap_or_default() {
-                let ([a, b], [c, d]) = (number.to_be_bytes(), probe_method.to_be_bytes());
-                code.extend::<[u8; CALL_BYTES]>([SIPUSH, a, b, INVOKESTATIC, c, d, NOP, NOP]);
+                let (high, low) = ((number >> 15) as u8, (number & 0x7fff) as u16);
+                let ([a, b], [c, d]) = (low.to_be_bytes(), probe_method.to_be_bytes());
+                code.extend::<[u8; CALL_BYTES]>([BIPUSH, high, SIPUSH, a, b, INVOKESTATIC, c, d]);
             }
             self.redirect(offset, &mut instruction)?;
             code.extend(instruction);

@@ -1,8 +1,6 @@
 //! Just enough of Java's grammar to know before which lines a statement can be inserted.
 
-use std::collections::BTreeMap;
-
-use jtfarm_model::LineText;
+use std::collections::{BTreeMap, BTreeSet};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Statement {
@@ -14,7 +12,8 @@ pub enum Statement {
 /// The lines of a source file. The first is 1.
 pub struct Source {
     pub statements: BTreeMap<u32, Statement>,
-    texts: Vec<LineText>,
+    /// Those that are neither empty nor only a comment.
+    pub lines_with_tokens: BTreeSet<u32>,
 }
 
 /// What an open bracket has begun.
@@ -30,25 +29,8 @@ enum Bracket {
 
 impl Source {
     pub fn parse(text: &str) -> Self {
-        let mut previous = "";
-        let mut texts = Vec::new();
-        for line in text.lines() {
-            texts.push(LineText::of(line, previous));
-            if !line.trim().is_empty() {
-                previous = line;
-            }
-        }
-        Self { statements: statements(&tokens(text)), texts }
-    }
-
-    pub fn text_of(&self, line: u32) -> Option<LineText> {
-        self.texts.get(line.checked_sub(1)? as usize).copied()
-    }
-
-    /// Of the lines with this text, the nearest to where it was, and rather one that still follows the same line.
-    pub fn find(&self, text: LineText, old_line: u32) -> Option<u32> {
-        let alike = (1..).zip(&self.texts).filter(|(_, it)| it.own == text.own);
-        alike.min_by_key(|(line, it)| (it.previous != text.previous, old_line.abs_diff(*line))).map(|it| it.0)
+        let tokens = tokens(text);
+        Self { statements: statements(&tokens), lines_with_tokens: tokens.iter().map(|it| it.0).collect() }
     }
 }
 
@@ -201,12 +183,5 @@ mod tests {
         let marked: Vec<u32> =
             (1..).zip(text.lines()).filter(|it| it.1.ends_with("//yes")).map(|it| it.0).collect();
         assert_eq!(Source::parse(text).statements.into_keys().collect::<Vec<_>>(), marked);
-    }
-
-    #[test]
-    fn a_line_is_found_after_it_has_moved_past_its_twin() {
-        let text = Source::parse("a();\nx();\nb();\nx();\n").text_of(4).unwrap();
-        assert_eq!(Source::parse("new();\nnew();\na();\nx();\n  b();\n\n  x( );\n").find(text, 4), Some(7));
-        assert_eq!(Source::parse("a();\ny();\n").find(text, 4), None);
     }
 }

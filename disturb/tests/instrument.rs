@@ -1,12 +1,12 @@
 //! The instrument on real classes in real JVMs.
 
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::{Command, Output};
 use std::sync::Arc;
 use std::time::Instant;
 
-use jtfarm_disturb::{CannotDisturb, Effect, Instrument, RunEnd, SourcePath};
+use jtfarm_disturb::{CannotDisturb, Effect, Instrument, JdkClasses, RunEnd, SourcePath};
 use jtfarm_model::{Disturbed, Variation};
 use tempfile::TempDir;
 
@@ -64,10 +64,17 @@ public class Race {
 }
 "#;
 
+fn java_home() -> PathBuf {
+    let on_path = || {
+        let directories = std::env::var_os("PATH").unwrap();
+        let javac = std::env::split_paths(&directories).find_map(|it| it.join("javac").canonicalize().ok());
+        javac.unwrap().ancestors().nth(2).unwrap().to_owned()
+    };
+    std::env::var_os("JAVA_HOME").map_or_else(on_path, PathBuf::from)
+}
+
 fn tool(name: &str) -> Command {
-    Command::new(
-        std::env::var_os("JAVA_HOME").map_or(name.into(), |home| Path::new(&home).join("bin").join(name)),
-    )
+    Command::new(java_home().join("bin").join(name))
 }
 
 fn succeed(command: &mut Command) {
@@ -77,7 +84,7 @@ fn succeed(command: &mut Command) {
 
 struct Test {
     directory: TempDir,
-    instrument: Arc<Instrument>,
+    instrument: Instrument,
 }
 
 impl Test {
@@ -92,7 +99,8 @@ impl Test {
                 .current_dir(&top),
         );
         let sources = SourcePath { test: top.clone(), libraries: Vec::new(), top: top.clone() };
-        let test = Self { directory, instrument: Arc::new(Instrument::new(&top.join("classes"), &sources)) };
+        let jdk = JdkClasses::of(&java_home(), &top).map(Arc::new);
+        let test = Self { directory, instrument: Instrument::new(&top.join("classes"), &sources, jdk) };
         assert_eq!(test.run("", 0).unwrap(), (Effect::Observed, String::new()));
         test
     }
@@ -109,8 +117,11 @@ impl Test {
         let armed = self.instrument.arm(&wanted.disturbances, seed, &classes, &run.path().join("logs"))?;
         // The shell stands for the keeper, so that no other test's JVM is among its descendants.
         let mut shell = Command::new("sh");
-        shell.args(["-c", r#""$0" -cp "$1" Race 2>"$1/errors"; exit $?"#]).arg(tool("java").get_program());
-        let (started, mut shell) = (Instant::now(), shell.arg(&classes).spawn().unwrap());
+        shell
+            .args(["-c", r#""$@" -cp "$0" Race 2>"$0/errors"; exit $?"#])
+            .arg(&classes)
+            .arg(tool("java").get_program());
+        let (started, mut shell) = (Instant::now(), shell.args(armed.jvm_options()).spawn().unwrap());
         armed.watch(shell.id() as i32).unwrap();
         let end = if shell.wait().unwrap().success() { RunEnd::Passed } else { RunEnd::Failed };
         let errors = fs::read_to_string(classes.join("errors")).unwrap();
@@ -133,8 +144,8 @@ fn a_site_acts_in_its_thread_at_its_hit_and_its_patch_does_the_same() {
     assert_eq!(test.run("pause=Race.java:34:1s:thread=late*:hits=2", 0).unwrap().0, Effect::Void);
     let refusal = |condition| test.run(condition, 0).unwrap_err().to_string();
     assert_eq!(refusal("gc=Race.java:2"), "Race.java:2 has no code");
-    assert!(refusal("gc=Other.java:2").ends_with("have a class from Other.java"));
-    assert!(refusal("gc=Race.java:48:text=00000000").contains("has been changed or removed"));
+    assert!(refusal("gc=Other.java:2").starts_with("Other.java is not among"));
+    assert!(refusal("gc=Race.java:48:text=000000000000").contains("has been changed or removed"));
 
     let (Disturbed { patch, .. }, error) =
         test.disturbed("pause=Race.java:34:1s:thread=late?one:hits=1 gc=Race.java:38", 0);
@@ -146,6 +157,30 @@ fn a_site_acts_in_its_thread_at_its_hit_and_its_patch_does_the_same() {
 
     let drawn = |seed| test.disturbed("disturb=gc", seed).0.disturbances;
     assert!(!drawn(1).is_empty() && drawn(1) != drawn(2));
+}
+
+#[test]
+fn a_line_of_the_jdk_can_be_a_site_once_the_test_has_borne_probes_there() {
+    // The weak reference is all that is left of the object once `add` has begun.
+    let test = Test::observed(
+        r#"public class Race {
+            public static void main(String[] args) {
+                var queue = new java.util.concurrent.ConcurrentLinkedQueue<java.lang.ref.Reference<Object>>();
+                queue.add(new java.lang.ref.WeakReference<>(new Object()));
+                queue.peek().get().hashCode();
+            }
+        }"#,
+    );
+    assert_eq!(test.run("disturb=jdk-gc", 0).unwrap(), (Effect::Observed, String::new()));
+    let (Disturbed { disturbances, .. }, error) = test.disturbed("disturb=jdk-gc", 0);
+    assert!(error.contains("NullPointerException"), "{disturbances:?}");
+    let sites = disturbances.iter().map(ToString::to_string);
+    let in_queue = sites.filter(|it| it.starts_with("gc=java/util/concurrent/ConcurrentLinkedQueue.java:"));
+    // Its text finds a line whose number is no longer right.
+    let moved = in_queue.map(|it| it.replace(".java:", ".java:1").replace("java/util/", ""));
+    assert!(test.disturbed(&moved.collect::<Vec<_>>().join(" "), 0).1.contains("NullPointerException"));
+    let refusal = test.run("gc=Timer.java:200", 0).unwrap_err().to_string();
+    assert!(refusal.starts_with("Timer.java is not among"), "it has not been loaded: {refusal}");
 }
 
 #[test]

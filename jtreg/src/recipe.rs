@@ -202,6 +202,25 @@ impl Step {
         crate::rerun::jvm_options(&self.words)
     }
 
+    /// Adds options to the JVM of a filled step that runs the test's code. If they `are_passed_on`, they also become
+    /// part of `test.java.opts`, from which tests take the options of their child JVMs.
+    pub fn add_jvm_options(&mut self, options: &[String], are_passed_on: bool) {
+        if options.is_empty() || self.kind != StepKind::Java {
+            return;
+        }
+        // The JVM refuses to patch one module twice.
+        let all = [self.jvm_options(), options].concat();
+        let own = 1..1 + self.jvm_options().len();
+        self.words.splice(own, merge_list_options(&all).unwrap_or(all));
+        let in_words = self.words.iter_mut().filter(|word| word.starts_with("-Dtest.java.opts="));
+        let properties = self.request.iter_mut().flat_map(|request| &mut request.properties);
+        let in_request = properties.filter(|(name, _)| name == "test.java.opts").map(|(_, value)| value);
+        for value in in_words.chain(in_request).filter(|_| are_passed_on) {
+            let separator = if value.is_empty() || value.ends_with("opts=") { "" } else { " " };
+            *value = format!("{value}{separator}{}", options.join(" "));
+        }
+    }
+
     /// A command that a shell runs just as it was run here. For an action in an agent, it runs the same
     /// class with the same options in a JVM of its own.
     pub fn shell_command(&self, directory: &str) -> String {

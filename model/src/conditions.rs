@@ -221,8 +221,11 @@ impl Variation {
 
     /// Whether any test that expects something to be done in time could fail under it.
     pub fn has_long_pause(&self) -> bool {
-        self.longest_pause() >= LONG_PAUSE_MILLIS
-            || self.disturbances.contains(&Disturbance::Random(RandomKind::LongPauses))
+        self.longest_pause() >= LONG_PAUSE_MILLIS || self.random_kinds().any(RandomKind::is_long)
+    }
+
+    pub fn random_kinds(&self) -> impl Iterator<Item = RandomKind> {
+        self.disturbances.iter().filter_map(Disturbance::random_kind)
     }
 
     /// Whether each run's seed chooses disturbances.

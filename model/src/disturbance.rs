@@ -73,6 +73,20 @@ pub enum RandomKind {
     LongPauses,
     Gc,
     Stalls,
+    JdkPauses,
+    JdkLongPauses,
+    JdkGc,
+}
+
+impl RandomKind {
+    /// Whether it chooses among the lines of the JDK, and not those of the test and its libraries.
+    pub fn is_in_jdk(self) -> bool {
+        matches!(self, Self::JdkPauses | Self::JdkLongPauses | Self::JdkGc)
+    }
+
+    pub fn is_long(self) -> bool {
+        matches!(self, Self::LongPauses | Self::JdkLongPauses)
+    }
 }
 
 /// A range of occurrences. The first is 1.
@@ -86,7 +100,7 @@ pub struct Hits {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct LineText {
     pub own: u32,
-    pub previous: u8,
+    pub previous: u32,
 }
 
 /// Thread names, with `*` for any text and `?` for any one character.
@@ -132,8 +146,15 @@ impl Disturbance {
         self
     }
 
+    pub fn random_kind(&self) -> Option<RandomKind> {
+        match *self {
+            Self::Random(kind) => Some(kind),
+            _ => None,
+        }
+    }
+
     pub fn is_random(&self) -> bool {
-        matches!(self, Self::Random(_))
+        self.random_kind().is_some()
     }
 
     pub fn is_timeout(&self) -> bool {
@@ -167,16 +188,18 @@ impl Hits {
 
 impl LineText {
     fn parse(text: &str) -> Option<Self> {
-        let number = u32::from_str_radix(text, 16).ok().filter(|_| text.len() == 8)?;
-        Some(Self { own: number >> 8, previous: number as u8 })
+        let number = u64::from_str_radix(text, 16).ok().filter(|_| text.len() == 12)?;
+        Some(Self { own: (number >> 24) as u32, previous: number as u32 & 0xff_ffff })
     }
 
     /// White space does not count.
     pub fn of(line: &str, previous: &str) -> Self {
-        let hash =
-            |line: &str| *blake3::hash(line.split_whitespace().collect::<String>().as_bytes()).as_bytes();
-        let [a, b, c, ..] = hash(line);
-        Self { own: u32::from_be_bytes([0, a, b, c]), previous: hash(previous)[0] }
+        let hash = |line: &str| {
+            let [a, b, c, ..] =
+                *blake3::hash(line.split_whitespace().collect::<String>().as_bytes()).as_bytes();
+            u32::from_be_bytes([0, a, b, c])
+        };
+        Self { own: hash(line), previous: hash(previous) }
     }
 }
 
@@ -233,7 +256,7 @@ fn parse_site(text: &str, is_pause: bool) -> Result<Site, &'static str> {
             Some(("hits", hits)) => set_once(&mut site.hits, parse_hits(hits)?)?,
             Some(("text", hash)) => {
                 let text =
-                    LineText::parse(hash).ok_or("needs the 8 hex digits after text= that hunt printed")?;
+                    LineText::parse(hash).ok_or("needs the 12 hex digits after text= that hunt printed")?;
                 set_once(&mut site.text, text)?
             }
             _ => return Err("may end only in :thread=NAME, :hits=FIRST-LAST and :text=HASH"),
@@ -270,9 +293,10 @@ fn parse(word: &str) -> Result<Disturbance, &'static str> {
         "pause" => parse_site(value, true).map(Disturbance::Site),
         "gc" => parse_site(value, false).map(Disturbance::Site),
         "stall" => parse_stall(value).map(Disturbance::Stall),
-        "disturb" => {
-            value.parse().map(Disturbance::Random).or(Err("needs one of pauses, long-pauses, gc and stalls"))
-        }
+        "disturb" => value
+            .parse()
+            .map(Disturbance::Random)
+            .or(Err("needs one of pauses, long-pauses, gc, stalls, jdk-pauses, jdk-long-pauses and jdk-gc")),
         "timeout" => {
             let seconds = value.strip_suffix('s').and_then(|seconds| seconds.parse().ok());
             let seconds = seconds.filter(|seconds| (1..=MAX_TIMEOUT_SECONDS).contains(seconds));
@@ -320,7 +344,7 @@ impl fmt::Display for Disturbance {
                 if let Some(hits) = hits {
                     write!(formatter, ":hits={hits}")?;
                 }
-                text.map_or(Ok(()), |text| write!(formatter, ":text={:06x}{:02x}", text.own, text.previous))
+                text.map_or(Ok(()), |text| write!(formatter, ":text={:06x}{:06x}", text.own, text.previous))
             }
             Self::Stall(Stall { target, millis, after_millis, hits }) => {
                 let target = match target {
@@ -357,7 +381,7 @@ mod tests {
     #[test]
     fn words_read_back_as_they_are_printed() {
         for word in [
-            "pause=a/B.java:42:100ms:thread=pool-*-thread-?:hits=2-5:text=00ab0102",
+            "pause=a/B.java:42:100ms:thread=pool-*-thread-?:hits=2-5:text=00ab01020304",
             "gc=B.java:1:hits=3",
             "stall=C2*:1500ms:after=20ms",
             "stall=children:30ms:hits=2",

@@ -2,6 +2,7 @@ package jtfarm;
 
 import java.io.FileOutputStream;
 import java.io.IOException;
+import java.util.function.IntConsumer;
 
 /**
  * What a rewritten class calls before a line. It runs inside the test, on any JDK from 8 on, so it starts no
@@ -9,19 +10,32 @@ import java.io.IOException;
  *
  * jtfarm holds this class in compiled form, so that it can be built without a JDK. Run `make probe` after a change.
  */
-public final class Probe {
+public final class Probe implements IntConsumer {
     /** A line is logged this often in each JVM. After that it costs next to nothing. */
     private static final int MOST_LOGGED = 200;
+    /** The JDK has far more lines. One is logged only when another thread comes to it, and only this often. */
+    private static final int MOST_LOGGED_IN_JDK = 6;
 
     /**
-     * jtfarm replaces this text. Its lines are the directory for logs and the number of probes, and then one for
-     * each probe, unless they only observe: its pause in milliseconds or 0 for a collection, its first and last
-     * hit, and the pattern of its threads.
+     * jtfarm replaces this text. Its lines are the directory for logs, the number of probes, and whether the JDK has
+     * any. Then comes one for each probe, unless they only observe: its pause in milliseconds or 0 for a collection,
+     * its first and last hit, and the pattern of its threads.
      */
     private static final String[] SETTINGS = "@settings@".split("\n");
-    private static final int[] LOGGED = new int[Integer.parseInt(SETTINGS[1])];
+    private static final int FIRST_SITE = 3;
+    /** Bytes, since the JDK has some hundred thousand probes, and a test may have a small heap. */
+    private static final byte[] LOGGED = new byte[Integer.parseInt(SETTINGS[1])];
+    private static final byte[] LAST_THREAD = new byte[LOGGED.length];
     private static final Probe[] SITES = readSites();
     private static final FileOutputStream LOG = openLog();
+    /** Set while a thread is in a probe, since the JDK code that it calls from there may have probes too. */
+    private static final ThreadLocal<Object> IN_PROBE = Boolean.parseBoolean(SETTINGS[2]) ? new ThreadLocal<>() : null;
+
+    static {
+        if (IN_PROBE != null) {
+            reachIntoJdk();
+        }
+    }
 
     private final int millis;
     private final int firstHit;
@@ -29,22 +43,72 @@ public final class Probe {
     private final String threads;
     private int hits;
 
-    private Probe(String[] words) {
+    private Probe(String... words) {
         millis = Integer.parseInt(words[0]);
         firstHit = Integer.parseInt(words[1]);
         lastHit = Integer.parseInt(words[2]);
         threads = words[3];
     }
 
-    public static void at(int probe) {
+    /** A line of the test or its libraries. The number comes in two parts, as no short instruction holds it whole. */
+    public static void at(int high, int low) {
+        int probe = high << 15 | low;
+        if (SITES.length == 0 ? (LOGGED[probe] & 0xff) < MOST_LOGGED : SITES[probe].mayBeDue()) {
+            hit(probe);
+        }
+    }
+
+    /** A line of the JDK. */
+    @Override
+    public void accept(int probe) {
+        if (SITES.length == 0 ? isNews(probe) : SITES[probe].mayBeDue()) {
+            hit(probe);
+        }
+    }
+
+    private static boolean isNews(int probe) {
+        if ((LOGGED[probe] & 0xff) >= MOST_LOGGED_IN_JDK) {
+            return false;
+        }
+        byte thread = (byte) (System.identityHashCode(Thread.currentThread()) | 1);
+        return LAST_THREAD[probe] != thread;
+    }
+
+    private boolean mayBeDue() {
+        return hits < lastHit && matches(threads, 0, Thread.currentThread().getName(), 0);
+    }
+
+    private static void hit(int probe) {
+        if (IN_PROBE == null) {
+            act(probe);
+        } else if (IN_PROBE.get() == null) {
+            IN_PROBE.set(SITES);
+            try {
+                act(probe);
+            } finally {
+                IN_PROBE.set(null);
+            }
+        }
+    }
+
+    private static void act(int probe) {
         if (SITES.length == 0) {
             log(probe);
-            return;
-        }
-        Probe site = SITES[probe];
-        if (site.hits < site.lastHit && matches(site.threads, 0, Thread.currentThread().getName(), 0) && site.isDue()) {
+        } else if (SITES[probe].isDue()) {
             log(probe);
-            site.disturb();
+            SITES[probe].disturb();
+        }
+    }
+
+    /** A child JVM that was started without the test's options has an unpatched JDK, and so no hook. */
+    private static void reachIntoJdk() {
+        // Loading a class runs JDK code, so those that a probe needs before it has set IN_PROBE are loaded now.
+        IN_PROBE.set(Thread.currentThread().getName().length() + System.identityHashCode(SITES));
+        IN_PROBE.set(null);
+        try {
+            JtfarmHook.target = new Probe("0", "0", "0", "");
+        } catch (NoClassDefFoundError unpatched) {
+            return;
         }
     }
 
@@ -79,24 +143,29 @@ public final class Probe {
 
     /** Each hit is written at once, since a JVM may halt or be killed. */
     private static void log(int probe) {
-        if (LOGGED[probe] >= MOST_LOGGED || LOG == null) {
+        int count = LOGGED[probe] & 0xff;
+        if (count >= MOST_LOGGED) {
             return;
         }
-        LOGGED[probe]++;
         Thread thread = Thread.currentThread();
+        LOGGED[probe] = (byte) (count + 1);
+        LAST_THREAD[probe] = (byte) (System.identityHashCode(thread) | 1);
+        if (LOG == null) {
+            return;
+        }
         String name = thread.getName().replace('\n', ' ');
         String line = probe + " " + System.nanoTime() + " " + System.identityHashCode(thread) + " " + name + "\n";
         try {
             LOG.write(line.getBytes("UTF-8"));
         } catch (IOException diskIsFull) {
-            LOGGED[probe] = MOST_LOGGED;
+            LOGGED[probe] = (byte) MOST_LOGGED;
         }
     }
 
     private static Probe[] readSites() {
-        Probe[] sites = new Probe[SETTINGS.length - 2];
+        Probe[] sites = new Probe[SETTINGS.length - FIRST_SITE];
         for (int probe = 0; probe < sites.length; probe++) {
-            sites[probe] = new Probe(SETTINGS[probe + 2].split(" "));
+            sites[probe] = new Probe(SETTINGS[FIRST_SITE + probe].split(" "));
         }
         return sites;
     }

@@ -3,9 +3,10 @@
 use std::collections::HashMap;
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Weak};
+use std::time::{Duration, Instant};
 
-use jtfarm_disturb::{Armed, CannotDisturb, Effect, Instrument, RunEnd, SourcePath};
+use jtfarm_disturb::{Armed, CannotDisturb, Effect, Instrument, JdkClasses, RunEnd, SourcePath};
 use jtfarm_jtreg::recipe::{NotReplayable, Recipe, Step};
 use jtfarm_model::{CampaignId, CellId, Digest, NotRun, NotRunKind, Outcome};
 use jtfarm_worker_core::{Attempt, CacheChange, CellMode, Finished};
@@ -15,6 +16,8 @@ use super::Task;
 
 /// Past this, all are forgotten, which costs each test that is still hunted one more observed run.
 const MOST_REMEMBERED: usize = 2000;
+/// A test that has had no run for this long is forgotten too, since the lines of a JDK take megabytes.
+const REMEMBERED_FOR: Duration = Duration::from_secs(1800);
 /// How often jtreg may fail to get to a test's last action.
 const MOST_INCOMPLETE_CAPTURES: u32 = 6;
 
@@ -22,7 +25,9 @@ const MOST_INCOMPLETE_CAPTURES: u32 = 6;
 #[derive(Default)]
 pub struct Instruments {
     /// Cells that differ only in their disturbances share one.
-    by_test: Mutex<HashMap<Digest, Arc<Instrument>>>,
+    by_test: Mutex<HashMap<Digest, (Arc<Instrument>, Instant)>>,
+    /// By the JDK and the top of the tests' tree. A JDK does not change during a campaign.
+    jdks: Mutex<HashMap<(CampaignId, PathBuf, PathBuf), Weak<JdkClasses>>>,
     incomplete_captures: Mutex<HashMap<(CampaignId, CellId), u32>>,
 }
 
@@ -31,11 +36,28 @@ impl Instruments {
         let identity = (task.assignment.job.campaign, &task.ready.job, &task.assignment.runs[0].cell.test);
         let key = Digest::of(&serde_json::to_vec(&identity)?);
         let mut all = self.by_test.lock().expect("no holder of the lock panics");
+        all.retain(|_, (_, last_used)| last_used.elapsed() < REMEMBERED_FOR);
         if all.len() >= MOST_REMEMBERED && !all.contains_key(&key) {
             all.clear();
         }
-        let new = || Arc::new(Instrument::new(classes, &source_path(recipe, &task.ready.job.suite_root)));
-        Ok(all.entry(key).or_insert_with(new).clone())
+        let new = || {
+            let sources = source_path(recipe, &task.ready.job.suite_root);
+            (Arc::new(Instrument::new(classes, &sources, self.jdk(task, &sources.top))), Instant::now())
+        };
+        let (instrument, last_used) = all.entry(key).or_insert_with(new);
+        *last_used = Instant::now();
+        Ok(instrument.clone())
+    }
+
+    fn jdk(&self, task: &Task, top: &Path) -> Option<Arc<JdkClasses>> {
+        let jdk = Path::new(&task.ready.job.build.jdk);
+        let key = (task.assignment.job.campaign, jdk.to_owned(), top.to_owned());
+        let mut all = self.jdks.lock().expect("no holder of the lock panics");
+        all.retain(|_, classes| classes.strong_count() > 0);
+        let classes =
+            all.get(&key).and_then(Weak::upgrade).or_else(|| JdkClasses::of(jdk, top).map(Arc::new))?;
+        all.insert(key, Arc::downgrade(&classes));
+        Some(classes)
     }
 
     fn may_capture_again(&self, campaign: CampaignId, cell: CellId) -> bool {
@@ -97,6 +119,7 @@ impl DisturbedRun {
     /// Call this before each step, with the keeper that will run it.
     pub fn begin(&self, step: &mut Step, keeper: Pid) -> io::Result<()> {
         step.timeout = self.0.limit(step.timeout);
+        step.add_jvm_options(self.0.jvm_options(), self.0.passes_options_on());
         self.0.watch(keeper.as_raw_pid())
     }
 

@@ -54,7 +54,9 @@ impl Replay {
     /// Whether the run may follow others in their agents, and leave its own to the next.
     fn may_share_agents(&self) -> bool {
         let (Task { ready, assignment, .. }, run) = (&*self.0, self.assigned());
-        let must_be_apart = run.needs_fresh_agent || run.is_suspect || run.is_only_copy;
+        // A thread that a disturbance still holds must not be left to the next test.
+        let is_disturbed = !ready.disturbances.is_empty();
+        let must_be_apart = run.needs_fresh_agent || run.is_suspect || run.is_only_copy || is_disturbed;
         ready.job.shares_agents
             && !must_be_apart
             && !assignment.has_whole_worker
