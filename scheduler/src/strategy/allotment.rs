@@ -22,6 +22,8 @@ const MOST_RANDOM_FAILURES: f64 = 2.0;
 const SHARE_OF_RANDOM_COMBINATION: f64 = 0.1;
 /// Short pauses show more races than the other disturbances do, and give the best answers.
 const SHARES_OF_SHORT_PAUSES: f64 = 2.0;
+/// The JDK's lines are far more than the test's, and a site there says less. They start this many runs behind.
+const RUNS_BEFORE_JDK: f64 = 3.0;
 /// The controls get about one run in this many.
 const RUNS_PER_CONTROL: f64 = 8.0;
 const GUESSED_MILLIS: u32 = 1000;
@@ -113,10 +115,12 @@ impl Allotment {
             };
             let is_random_next = (spent(false) as f64) < random_time * spent(true) as f64;
             let claim = |index: usize| {
-                (
-                    all[index].variation.is_random() == is_random_next,
-                    shares[index] / (runs(&all[index]) + 1) as f64,
-                )
+                let is_in_jdk = all[index].variation.random_kinds().any(RandomKind::is_in_jdk);
+                let turn = (runs(&all[index]) + 1) as f64 + if is_in_jdk { RUNS_BEFORE_JDK } else { 0.0 };
+                // Among several tests, a slow one should not take the time of the others.
+                let slowness =
+                    f64::from(cells.millis(all[index].base).unwrap_or(0).max(GUESSED_MILLIS)).sqrt();
+                (all[index].variation.is_random() == is_random_next, shares[index] / turn / slowness)
             };
             let open = indexes.clone().rev().filter(|&index| shares[index] > 0.0);
             let next = indexes.clone().find(|&index| u64::from(all[index].wanted) < urgent[index]);

@@ -41,9 +41,16 @@ impl Shortening<'_> {
             |trials: &Trials| self.is_enough(trials).map_or(!can_run(trials), |is_enough| !is_enough);
         let too_short =
             self.tried.iter().filter(|(_, trials)| is_out(trials)).map(|it| it.0).max().unwrap_or(0);
-        let between: Vec<u32> = PAUSES.into_iter().filter(|&it| too_short < it && it < longest).collect();
-        let millis = *between.get(between.len() / 2)?;
-        let done = self.tried.iter().find(|it| it.0 == millis).map_or(0, |(_, trials)| trials.count);
-        Some((millis, RUNS - done))
+        // One failure is enough to go on to shorter ones, so that only the shortest needs all of its runs.
+        let is_promising = |(millis, trials): &&(u32, Trials)| {
+            too_short < *millis && *millis < longest && trials.sample(self.target).failures > 0
+        };
+        let promising = self.tried.iter().filter(is_promising).min_by_key(|it| it.0);
+        let below = promising.map_or(longest, |it| it.0);
+        let between: Vec<u32> = PAUSES.into_iter().filter(|&it| too_short < it && it < below).collect();
+        match between.get(between.len().saturating_sub(1) / 2) {
+            Some(&millis) => Some((millis, 1)),
+            None => promising.map(|(millis, trials)| (*millis, RUNS - trials.count)),
+        }
     }
 }

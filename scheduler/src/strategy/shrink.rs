@@ -3,6 +3,9 @@
 //! This is delta debugging for a test that fails only at times, and may fail rarely with none of the parts.
 //! A subset that has failed runs on until a sequential test says whether it fails often enough. Passes alone
 //! rule one out only tentatively, until the last round.
+//!
+//! Disturbances that have never let the test pass are first halved on one run for each half. That only points to
+//! a subset, which must then pass the same sequential test.
 
 use std::collections::BTreeMap;
 
@@ -128,7 +131,7 @@ impl Shrink {
     /// Wald's test of a subset against the best or the whole, whichever fails more. `None` until it is decided.
     fn is_enough(&self, trials: &Trials) -> Option<bool> {
         let (sample, rate) = (trials.sample(&self.target), self.rate().max(self.rate_of(&self.tried[1].1)));
-        let is_disturbed = self.parts.iter().any(|part| !part.disturbances.is_empty());
+        let is_disturbed = self.is_disturbed(&self.tried[1].0);
         let (enough, too_rare) =
             if is_disturbed { (ENOUGH_IF_DISTURBED, TOO_RARE_IF_DISTURBED) } else { (ENOUGH, TOO_RARE) };
         let evidence = sample.log_likelihood(rate * enough) - sample.log_likelihood(rate * too_rare);
@@ -204,6 +207,31 @@ impl Shrink {
         enough.map(|(index, _)| index).filter(|_| self.failures() >= FAILURES_FOR_RATE)
     }
 
+    fn is_disturbed(&self, subset: &[usize]) -> bool {
+        subset.iter().any(|&part| !self.parts[part].disturbances.is_empty())
+    }
+
+    /// Of the smallest subset that has failed in all of its runs, those without one half of its disturbances.
+    fn untried_halves(&self, can_run: impl Fn(&Trials) -> bool) -> Vec<Subset> {
+        let is_certain = |trials: &Trials| {
+            let sample = trials.sample(&self.target);
+            sample.failures > 0 && sample.passes() == 0
+        };
+        let certain =
+            self.tried.iter().filter(|(subset, trials)| is_within(subset, self.kept()) && is_certain(trials));
+        let Some((smallest, _)) = certain.min_by_key(|&(subset, _)| (subset.len(), subset)) else {
+            return Vec::new();
+        };
+        let sites: Subset = smallest.iter().copied().filter(|&part| self.is_disturbed(&[part])).collect();
+        if sites.len() < 2 {
+            return Vec::new();
+        }
+        let without = |half: &[usize]| smallest.iter().copied().filter(|part| !half.contains(part)).collect();
+        let (first, second) = sites.split_at(sites.len() / 2);
+        let is_untried = |half: &Subset| self.trials(half).is_none_or(|it| it.count == 0 && can_run(it));
+        [without(second), without(first)].into_iter().filter(is_untried).collect()
+    }
+
     /// The subsets that need runs, with how many, the most promising first.
     fn needs(&self, cells: &dyn Cells) -> Vec<(Subset, u64)> {
         let kept = self.kept();
@@ -216,6 +244,10 @@ impl Shrink {
             return measure(FAILURES_FOR_RATE);
         }
         let can_run = |trials: &Trials| cells.supply(trials.cell) != Supply::Refused;
+        let halves = self.untried_halves(can_run);
+        if !halves.is_empty() {
+            return halves.into_iter().map(|half| (half, 1)).collect();
+        }
         let undecided = self.contenders().into_iter().filter(|(_, is_enough)| is_enough.is_none());
         if let Some((subset, _)) =
             undecided.map(|(index, _)| &self.tried[index]).find(|(_, trials)| can_run(trials))
