@@ -13,7 +13,7 @@ pub const DEFAULT_TOLERANCE: f64 = 0.01;
 pub const TOLERANCE_FACTOR_IF_BETTER: f64 = 5.0;
 pub const MAX_BISECTED_BUILDS: usize = 1000;
 /// The most combinations of cell and candidate that a hunt starts with.
-pub const MAX_HUNTED: usize = 2500;
+pub const MAX_HUNTED: usize = 5000;
 pub const MAX_MINIMIZED_PARTS: usize = 200;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -73,7 +73,7 @@ impl Question {
                 require(TOLERANCES.contains(&compare.tolerance()), "a tolerance is from 0.00001% to 100%")?;
                 let tests = plan.cells().map(|cell| &plan.test(cell).name).collect::<Vec<_>>();
                 let (a, b) = tests.split_at(cells / 2);
-                require(a == b, "a comparison needs the same tests in both arms")
+                require(a == b, "a comparison needs the same tests in A and B")
             }
             Self::Bisect(Bisect { rate }) => {
                 require(
@@ -94,7 +94,7 @@ impl Question {
                     variation.validate()?;
                     require(
                         variation.parts().len() <= MAX_MINIMIZED_PARTS,
-                        "a candidate has too many flags",
+                        &format!("a candidate may have up to {MAX_MINIMIZED_PARTS} flags"),
                     )?;
                 }
                 require(!candidates.is_empty(), "a hunt needs candidates")?;
@@ -102,7 +102,7 @@ impl Question {
                     cells * candidates.len() <= MAX_HUNTED,
                     &format!(
                         "{cells} cells times {} candidates is over a hunt's limit of {MAX_HUNTED}; \
-                         name fewer tests, or fewer candidates, as with `--group disturbance`",
+                         name fewer tests, or fewer candidates with --group",
                         candidates.len()
                     ),
                 )

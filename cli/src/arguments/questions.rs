@@ -17,6 +17,9 @@ pub struct HuntArguments {
     /// Aim at the failure in this .jtr file or crash log, such as one from CI
     #[arg(long, value_name = "FILE", conflicts_with = "aim")]
     pub like: Option<PathBuf>,
+    /// Hunt the tests that differ from where this branch left that git revision, such as `master`
+    #[arg(long, value_name = "REVISION")]
+    pub changed_since: Option<String>,
     /// Try only your own candidates
     #[arg(long)]
     pub no_default_candidates: bool,

@@ -38,7 +38,7 @@ pub async fn execute(Arguments { command, common }: Arguments) -> Result<Exit> {
         Command::Rerun(arguments) => return run::rerun(&arguments, &common).await,
         Command::Hunt(arguments) if arguments.print_candidates => view::print(plan::candidates::DEFAULTS)?,
         Command::Hunt(arguments) => {
-            return run(arguments.campaign.output, questions::hunt(&arguments, &common)?).await;
+            return run(arguments.campaign.output, questions::hunt(*arguments, &common)?).await;
         }
         Command::Minimize(arguments) => {
             if let Some(run) = repro::named_run(&arguments.jtreg_arguments) {

@@ -12,6 +12,8 @@ use super::file::{Words, parse_toml, read_toml};
 use crate::arguments::HuntArguments;
 
 pub const DEFAULTS: &str = include_str!("candidates.toml");
+/// The group of the default candidates that disturb the test itself.
+pub const DISTURBANCES: &str = "disturbance";
 /// Of the candidates that name none.
 const OWN_GROUP: &str = "own";
 

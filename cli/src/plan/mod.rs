@@ -4,6 +4,7 @@ mod aot;
 mod axes;
 mod builds;
 pub mod candidates;
+mod changed_tests;
 mod exclusions;
 mod file;
 mod last_status;

@@ -9,10 +9,11 @@ use jtfarm_jtreg::read_text;
 use jtfarm_jtreg::status::StatusKind;
 use jtfarm_model::stats::pairs_to_clear;
 use jtfarm_model::text::printable;
-use jtfarm_model::{Bisect, Compare, Hunt, Plan, Question, Signature, Submission, Variation};
+use jtfarm_model::{Bisect, Compare, Hunt, MAX_HUNTED, Plan, Question, Signature, Submission, Variation};
 use jtfarm_triage::{FailedRun, diagnose, diagnose_result, reports_crash};
 
 use super::axes::flag_words;
+use super::changed_tests::changed_tests;
 use super::file::split;
 use super::{Arm, Planned, candidates, here, plan_arm, plan_question};
 use crate::arguments::{BisectArguments, Common, CompareArguments, HuntArguments, RunArguments};
@@ -23,7 +24,7 @@ fn default_budget(question: &Question, cells: u64) -> u64 {
         // Each test must be cleared by itself, and one that fails at times takes longer than a clean one.
         Question::Compare(compare) => (2 * cells * pairs_to_clear(compare.tolerance())).max(20_000),
         Question::Bisect(_) | Question::Minimize(_) => 5000,
-        Question::Hunt(_) => 2000,
+        Question::Hunt(_) => (100 * cells).max(2000),
     }
 }
 
@@ -45,9 +46,23 @@ pub fn add_question(submission: &mut Submission, question: Question) -> Result<(
     Ok(submission.plan.validate()?)
 }
 
-pub fn hunt(arguments: &HuntArguments, common: &Common) -> Result<Planned> {
-    let hunt = Hunt { candidates: candidates::candidates(arguments, &here()?)? };
+pub fn hunt(mut arguments: HuntArguments, common: &Common) -> Result<Planned> {
+    let mut hunt = Hunt { candidates: candidates::candidates(&arguments, &here()?)? };
+    if let Some(revision) = &arguments.changed_since {
+        arguments.campaign.jtreg_arguments.extend(changed_tests(revision, &here()?)?);
+    }
     let mut planned = plan_question(&arguments.campaign, common)?;
+    let cells = planned.submission.plan.cells().count();
+    if cells * hunt.candidates.len() > MAX_HUNTED
+        && arguments.groups.is_empty()
+        && !arguments.no_default_candidates
+    {
+        crate::view::note(&format!(
+            "{cells} cells are too many to try the default flags on, so they get disturbances only. --group picks others."
+        ));
+        arguments.groups.push(candidates::DISTURBANCES.to_owned());
+        hunt.candidates = candidates::candidates(&arguments, &here()?)?;
+    }
     if let Some(file) = &arguments.like {
         let Signature { id, title, .. } = failure_in(file).with_context(|| file.display().to_string())?;
         crate::view::note(&printable(&format!("Aiming at {id} {title}")));
@@ -113,7 +128,7 @@ pub fn compare(arguments: &CompareArguments, common: &Common) -> Result<Planned>
         });
     ensure!(
         [a, b, a_flags, b_flags].iter().any(|it| it.is_some()) || a_tests.is_some() || b_tests.is_some(),
-        "say how the arms differ, with --a and --b, --a-flags and --b-flags, or --a-tests and --b-tests"
+        "say how A and B differ, with --a and --b, --a-flags and --b-flags, or --a-tests and --b-tests"
     );
     let mut planned = plan_arm(campaign, common, &arms[0]).context("in A")?;
     let b = plan_arm(campaign, common, &arms[1]).context("in B")?;
@@ -125,7 +140,7 @@ pub fn compare(arguments: &CompareArguments, common: &Common) -> Result<Planned>
 fn join(a: &mut Plan, mut b: Plan) -> Result<()> {
     ensure!(
         a.setups.len() == b.setups.len(),
-        "the arms have different numbers of builds, suites or flag sets"
+        "A and B have different numbers of builds, suites or flag sets"
     );
     for (of_a, of_b) in a.setups.iter_mut().zip(&mut b.setups) {
         let suites = [&a.suites[of_a.suite as usize], &b.suites[of_b.suite as usize]];

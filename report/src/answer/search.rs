@@ -13,9 +13,9 @@ use super::{Statement, rate, title};
 const MOST_DESCRIBED: usize = 3;
 
 pub fn statement(report: &Report, Search { stage, reproducer, side_effects, others }: &Search) -> Statement {
-    let aside = side_effects
-        .iter()
-        .map(|id| format!("Set aside, since a candidate causes it by itself: {}", title(report, id)));
+    let aside = side_effects.iter().map(|id| {
+        format!("Not reported, since the added flag or condition causes it by itself: {}", title(report, id))
+    });
     let Some(reproducer) = reproducer else {
         return Statement { headline: "No reproducer has been found.".to_owned(), details: aside.collect() };
     };
