@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 use serde::{Deserialize, Serialize};
 use strum::Display;
 
-use crate::{CampaignId, Digest, Disturbed, Outcome, Run, RunId, Strain, Way};
+use crate::{CampaignId, Digest, Disturbed, FormerSignature, Outcome, Run, RunId, Strain, Way};
 
 /// Of this many passing runs of a cell, the recordings of `--jfr` are kept.
 pub const PASSING_SAMPLES: u32 = 10;
@@ -34,6 +34,9 @@ pub struct Signature {
     pub lines: String,
     /// The version of the algorithm that made it.
     pub version: u32,
+    /// Set if version 1 gives the failure another id.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub former: Option<FormerSignature>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, Display)]
@@ -172,7 +175,7 @@ impl Evidence {
             && self.disturbed.disturbances.len() <= 10_000
             && self.disturbed.patch.len() <= 1 << 20
             && self.predecessors.len() <= MAX_TESTS_IN_AGENT
-            && self.signatures.iter().all(|signature| signature.id.len() <= 64)
+            && self.signatures.iter().all(|signature| signature.counting_key().len() <= 64)
     }
 }
 

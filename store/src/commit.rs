@@ -41,7 +41,8 @@ pub fn commit(
             }
             Change::Result(result) => {
                 if !result.superseded {
-                    let signatures = result.execution.signatures().iter().map(|it| it.id.clone()).collect();
+                    let signatures =
+                        result.execution.signatures().iter().map(|it| it.counting_key()).collect();
                     let run = NewRun { record: result.record().to_row(), signatures };
                     news.entry(result.campaign).or_default().runs.push(run);
                 }

@@ -21,7 +21,7 @@ use crate::tables::{
 /// A run's evidence, as a commit has stored it.
 pub struct Stored {
     pub failure: Failure,
-    /// Those of its signatures that this farm had never seen.
+    /// Those of its signatures that this farm had never seen, under their former ids either.
     pub new_signatures: Vec<Signature>,
 }
 
@@ -32,7 +32,7 @@ pub struct RunPlace {
     pub lease: LeaseId,
 }
 
-/// One signature in one campaign.
+/// One signature in one campaign, under its [`Signature::counting_key`].
 pub struct SeenSignature {
     pub signature: Signature,
     pub example_run: RunId,
@@ -103,18 +103,21 @@ pub fn write(
     };
     let (mut rows, mut new_signatures) = (Vec::new(), Vec::new());
     for signature in &failure.evidence.signatures {
-        let known = writes.get(database, &SIGNATURES.at((campaign, signature.id.clone())))?;
+        let known = writes.get(database, &SIGNATURES.at((campaign, signature.counting_key())))?;
         let farm_key = KNOWN_SIGNATURES.at(signature.id.clone());
         if known.is_none() && writes.get(database, &farm_key)?.is_none() {
             writes.put(farm_key, &());
-            new_signatures.push(signature.clone());
+            let former = signature.former_id().map(|id| database.contains(&KNOWN_SIGNATURES.at(id.clone())));
+            if former.transpose()? != Some(true) {
+                new_signatures.push(signature.clone());
+            }
         }
         rows.push(SeenSignature::after(known, signature, &failure));
         writes.put(FAILURES_BY_SIGNATURE.at((campaign, Word(signature.id.clone()), (run, lease))), &());
     }
     artifacts.expect(&mut failure, &mut rows, writes)?;
     for row in rows {
-        writes.put(SIGNATURES.at((campaign, row.signature.id.clone())), &row);
+        writes.put(SIGNATURES.at((campaign, row.signature.counting_key())), &row);
     }
     writes.put(RUN_PLACES.at(id.to_string()), &RunPlace { campaign, run, lease });
     writes.put(key, &failure);
@@ -158,12 +161,13 @@ pub fn regroup(
         let hosts = cells.get_mut(&(campaign, failure.run.cell));
         let counts = hosts.and_then(|hosts| hosts.by_name.get_mut(&failure.host));
         if let Some(counts) = counts.filter(|_| !failure.superseded) {
-            counts.count_signatures(signatures.iter().map(|signature| &signature.id), failure.way);
+            counts
+                .count_signatures(&signatures.iter().map(Signature::counting_key).collect_vec(), failure.way);
         }
         for signature in signatures {
-            let mut row = SeenSignature::after(rows.remove(&signature.id), signature, &failure);
+            let mut row = SeenSignature::after(rows.remove(&signature.counting_key()), signature, &failure);
             row.has_core |= artifacts.iter().any(|artifact| artifact.is_core() && artifact.digest.is_some());
-            rows.insert(signature.id.clone(), row);
+            rows.insert(signature.counting_key(), row);
             writes.put(FAILURES_BY_SIGNATURE.at((campaign, Word(signature.id.clone()), key.1)), &());
             writes.put(KNOWN_SIGNATURES.at(signature.id.clone()), &());
         }

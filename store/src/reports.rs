@@ -126,9 +126,10 @@ impl Reader {
     /// Each is counted in the cells whose hosts have been added.
     fn signatures(mut self, rows: Vec<SeenSignature>) -> Vec<SignatureReport> {
         let report = |SeenSignature { signature, example_run, seen, always_after, .. }| {
-            let occurrences = self.occurrences.remove(&signature.id).unwrap_or_default();
+            let occurrences = self.occurrences.remove(&signature.counting_key()).unwrap_or_default();
             let count = occurrences.iter().map(|found| found.count).sum();
             SignatureReport {
+                id_changes: Vec::from_iter(signature.id_change()),
                 signature,
                 count,
                 uncounted: seen.saturating_sub(count),

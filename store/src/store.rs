@@ -245,7 +245,7 @@ impl Store {
 
     /// Every signature that a stored campaign has, with each campaign that has it, the oldest first.
     pub fn sightings(&self) -> Result<Vec<(Signature, Vec<Sighting>)>> {
-        history::sightings(&self.campaigns)
+        history::sightings(&self.campaigns, &self.rules()?)
     }
 }
 

@@ -100,6 +100,7 @@ impl Cause {
             title: if title.is_empty() { kind } else { shorten(&title, TITLE_CHARACTERS) },
             lines: self.lines,
             version: VERSION,
+            former: None,
         }
     }
 }

@@ -90,6 +90,7 @@ impl Player {
                 lines: format!("{title}\n").repeat(12),
                 title,
                 version: 1,
+                former: None,
             };
             Box::new(Evidence {
                 status: "Failed.".to_owned(),

@@ -58,6 +58,7 @@ fn add_campaign(store: &Store, number: u32) {
             // So much that the results fill several of sled's segments.
             lines: content.escape_ascii().to_string(),
             version: 1,
+            former: None,
         });
         let file = Artifact { name: "run.jfr".to_owned(), size: 9000, digest: Some(digest), dropped: None };
         let (cell, execution) = (CellId(ordinal % 3), execution(signature, vec![file]));

@@ -39,6 +39,12 @@ structs! {
         #[prost(string, tag = 3)] title: String,
         #[prost(string, tag = 4)] lines: String,
         #[prost(uint32, tag = 5)] version: u32,
+        #[prost(message, optional, tag = 6)] former: Option<FormerSignature>,
+    }
+    FormerSignature {
+        #[prost(string, tag = 1)] id: String,
+        #[prost(string, tag = 2)] title: String,
+        #[prost(string, tag = 3)] lines: String,
     }
     Artifact {
         #[prost(string, tag = 1)] name: String,

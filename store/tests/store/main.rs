@@ -2,6 +2,7 @@
 
 mod backups;
 mod damage;
+mod former_ids;
 
 use std::path::Path;
 use std::time::{Duration, SystemTime};
@@ -44,6 +45,7 @@ fn signature(id: &str) -> Signature {
         title: String::new(),
         lines: String::new(),
         version: 1,
+        former: None,
     }
 }
 

@@ -163,8 +163,7 @@ fn diagnose(
     let (outcome, signature) = diagnose_result(jtr, &crash_logs);
     let Some(hidden) = hidden else { return (outcome, signature) };
     crash_logs.iter_mut().for_each(|log| secrets.hide(log));
-    let Signature { title, lines, .. } = diagnose_result(hidden, &crash_logs).1;
-    (outcome, Signature { title, lines, ..signature })
+    (outcome, signature.worded_as(diagnose_result(hidden, &crash_logs).1))
 }
 
 pub fn keep(ran: &mut Ran, status: &str, signatures: Vec<Signature>, gathering: Gathering) {
