@@ -168,7 +168,10 @@ pub fn examples(
     group: &SignatureReport,
     most: usize,
 ) -> Result<Vec<FailureReport>> {
-    store.failures(report.campaign.id, &group.ids().cloned().collect_vec())?.take(most).collect()
+    let runs = store.failures(report.campaign.id, &group.present_and_former_ids().cloned().collect_vec())?;
+    let is_of_group =
+        |run: &FailureReport| run.failure.evidence.signatures.iter().any(|it| group.contains(it));
+    runs.filter_ok(is_of_group).take(most).collect()
 }
 
 fn add_surroundings(store: &Store, document: &mut Document, commands: usize) -> Result<()> {

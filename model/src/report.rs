@@ -138,6 +138,9 @@ pub struct SignatureReport {
     pub bug: Option<String>,
     /// The other signatures that a rule has merged into it.
     pub merged: Vec<String>,
+    /// The ids of those of its failures to which version 1 of signatures gives another.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub id_changes: Vec<crate::IdChange>,
     /// The tests that had used the agent JVM before every one of its runs, the earliest first.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub always_after: Vec<String>,
@@ -234,7 +237,10 @@ impl Report {
         let is_named =
             |group: &&SignatureReport| group.ids().any(|id| id.starts_with(name)) || group.key() == name;
         let mut found = self.signatures.iter().filter(is_named);
-        found.next().filter(|_| found.next().is_none())
+        match (found.next(), found.next()) {
+            (None, _) => self.signatures.iter().find(|it| it.present_and_former_ids().any(|id| id == name)),
+            (first, second) => first.filter(|_| second.is_none()),
+        }
     }
 
     /// By its own runs alone. With `tolerates_known`, its baseline can still make it fail.

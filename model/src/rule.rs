@@ -20,9 +20,15 @@ pub struct Rule {
 }
 
 impl Signature {
-    /// Patterns of rules and of `--match` are tried on the id, the title and the raw lines.
+    /// Patterns of rules and of `--match` are tried on the id, the title and the raw lines, and on the former ones.
     pub fn matches(&self, pattern: &Regex) -> bool {
         [&self.id, &self.title, &self.lines].iter().any(|text| pattern.is_match(text))
+            || self.formerly_matched(pattern)
+    }
+
+    fn formerly_matched(&self, pattern: &Regex) -> bool {
+        let mut texts = self.former.iter().flat_map(|former| [&former.id, &former.title, &former.lines]);
+        texts.any(|text| pattern.is_match(text))
     }
 }
 
@@ -33,20 +39,25 @@ impl Rules {
     pub fn new(rules: &[Rule]) -> Self {
         let compile =
             |rule: &Rule| rule.patterns.iter().filter_map(|pattern| Regex::new(pattern).ok()).collect();
-        let mut rules: Vec<(Rule, Vec<Regex>)> =
-            rules.iter().map(|rule| (rule.clone(), compile(rule))).collect();
-        rules.sort_by_key(|(rule, _)| !rule.is_bug);
-        Self(rules)
+        Self(rules.iter().map(|rule| (rule.clone(), compile(rule))).collect())
     }
 
     /// The first bug that it matches, or else the first other rule. A bug that one signature of a merged
     /// group matches is thus never claimed for the rest.
+    ///
+    /// A failure whose id has changed stays with the rule that it had, unless another names its new id.
     pub fn find(&self, signature: &Signature) -> Option<&Rule> {
         let applies = |(rule, patterns): &&(Rule, Vec<Regex>)| {
-            rule.signatures.contains(&signature.id)
+            [&signature.id].into_iter().chain(signature.former_id()).any(|id| rule.signatures.contains(id))
                 || patterns.iter().any(|pattern| signature.matches(pattern))
         };
-        self.0.iter().find(applies).map(|(rule, _)| rule)
+        let precedence = |(rule, patterns): &&(Rule, Vec<Regex>)| {
+            let names_new_id = signature.former.is_some() && rule.signatures.contains(&signature.id);
+            let applied_before = signature.former_id().is_some_and(|id| rule.signatures.contains(id))
+                || patterns.iter().any(|pattern| signature.formerly_matched(pattern));
+            (!rule.is_bug, !names_new_id, !applied_before)
+        };
+        self.0.iter().filter(applies).min_by_key(precedence).map(|(rule, _)| rule)
     }
 
     /// What [`SignatureReport::key`] is for its group.
@@ -61,23 +72,22 @@ pub fn apply_rules(mut signatures: Vec<SignatureReport>, rules: &[Rule]) -> Vec<
     let by_frequency = |report: &SignatureReport| std::cmp::Reverse((report.count, report.uncounted));
     signatures.sort_by_key(by_frequency);
 
+    let found = rules.assign(&mut signatures.iter_mut().map(|it| &mut it.signature).collect::<Vec<_>>());
+
     let mut groups: Vec<SignatureReport> = Vec::new();
-    let mut of_rule: BTreeMap<&str, usize> = BTreeMap::new();
-    for mut report in signatures {
-        let Some(rule) = rules.find(&report.signature) else {
-            groups.push(report);
-            continue;
-        };
-        if let Some(&index) = of_rule.get(rule.name.as_str()) {
+    let mut by_key: BTreeMap<String, usize> = BTreeMap::new();
+    for (mut report, rule) in signatures.into_iter().zip(found) {
+        report.rule = rule.map(|rule| rule.name.clone());
+        if let Some(&index) = by_key.get(report.key()) {
             groups[index].absorb(report);
             continue;
         }
-        match rule.is_bug {
-            true => report.bug = Some(rule.name.clone()),
-            false => report.signature.title.clone_from(&rule.name),
+        match rule {
+            Some(rule) if rule.is_bug => report.bug = Some(rule.name.clone()),
+            Some(rule) => report.signature.title.clone_from(&rule.name),
+            None => {}
         }
-        report.rule = Some(rule.name.clone());
-        of_rule.insert(&rule.name, groups.len());
+        by_key.insert(report.key().to_owned(), groups.len());
         groups.push(report);
     }
     groups.sort_by_key(by_frequency);
@@ -93,7 +103,10 @@ impl SignatureReport {
         self.count += other.count;
         self.uncounted += other.uncounted;
         self.always_after.retain(|test| other.always_after.contains(test));
-        self.merged.push(other.signature.id);
+        if !self.ids().any(|id| *id == other.signature.id) {
+            self.merged.push(other.signature.id);
+        }
+        self.id_changes.extend(other.id_changes);
         let mut counts = BTreeMap::new();
         for Occurrences { cell, host, count } in self.occurrences.drain(..).chain(other.occurrences) {
             *counts.entry((cell, host)).or_default() += count;

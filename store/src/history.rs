@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use itertools::{Either, Itertools};
 use jtfarm_model::{
-    Campaign, CampaignId, Cell, CellId, CellLabel, Digest, PastCell, SetupLabel, Sighting, Signature, Tally,
-    test_stem,
+    Campaign, CampaignId, Cell, CellId, CellLabel, Digest, PastCell, Rule, Rules, SetupLabel, Sighting,
+    Signature, Tally, test_stem,
 };
 
 use crate::campaigns::Campaigns;
@@ -96,14 +96,35 @@ pub fn past_cells(
     Ok(found)
 }
 
-pub fn sightings(campaigns: &Campaigns) -> Result<Vec<(Signature, Vec<Sighting>)>> {
-    let mut found: BTreeMap<String, (Signature, Vec<Sighting>)> = BTreeMap::new();
-    for campaign in campaigns.all()?.iter().rev() {
+pub fn sightings(campaigns: &Campaigns, rules: &[Rule]) -> Result<Vec<(Signature, Vec<Sighting>)>> {
+    let mut by_key: BTreeMap<String, (Signature, Vec<Sighting>)> = BTreeMap::new();
+    let all = campaigns.all()?;
+    for campaign in all.iter().rev() {
         for row in campaigns.database.values(SIGNATURES.under(campaign.id)) {
             let SeenSignature { signature, seen, first, last, .. } = row?;
             let sighting = Sighting { campaign: campaign.id, runs: seen, first, last };
-            found.entry(signature.id.clone()).or_insert((signature, Vec::new())).1.push(sighting);
+            by_key.entry(signature.counting_key()).or_insert((signature, Vec::new())).1.push(sighting);
         }
     }
-    Ok(found.into_values().collect())
+    Rules::new(rules).assign(&mut by_key.values_mut().map(|(signature, _)| signature).collect_vec());
+
+    let ages: HashMap<CampaignId, usize> = all.iter().rev().map(|it| it.id).zip(0..).collect();
+    let mut by_id: BTreeMap<String, (Signature, Vec<Sighting>)> = BTreeMap::new();
+    for (signature, sightings) in by_key.into_values() {
+        by_id.entry(signature.id.clone()).or_insert((signature, Vec::new())).1.extend(sightings);
+    }
+    let one_for_each_campaign = |sightings: Vec<Sighting>| {
+        let sorted = sightings.into_iter().sorted_by_key(|it| ages[&it.campaign]);
+        let joined = sorted.coalesce(|one, other| match one.campaign == other.campaign {
+            true => Ok(Sighting {
+                runs: one.runs + other.runs,
+                first: one.first.min(other.first),
+                last: one.last.max(other.last),
+                ..one
+            }),
+            false => Err((one, other)),
+        });
+        joined.collect()
+    };
+    Ok(by_id.into_values().map(|(signature, all)| (signature, one_for_each_campaign(all))).collect())
 }

@@ -93,7 +93,7 @@ pub async fn signature(
             &report,
             group,
             &runs,
-            seen.iter().find(|it| it.signature.id == group.signature.id),
+            group.present_and_former_ids().find_map(|id| seen.iter().find(|it| it.signature.id == *id)),
         ))
     })
     .await

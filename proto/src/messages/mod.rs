@@ -123,8 +123,10 @@ messages! {
     CellReport { cell, label, tally, replayed, not_replayable, set_aside, collision, not_run, rate, settled, mean_seconds, hosts }
     HostTally { host, tally }
     Rate { estimate, low, high, method }
-    Signature { id, kind, title, lines, version }
-    SignatureReport { signature, count, uncounted, example_run, occurrences, rule, bug, merged, always_after }
+    Signature { id, kind, title, lines, version, former }
+    FormerSignature { id, title, lines }
+    IdChange { former, current }
+    SignatureReport { signature, count, uncounted, example_run, occurrences, rule, bug, merged, id_changes, always_after }
     Occurrences { cell, host, count }
     Artifact { name, size, digest, dropped }
     Evidence { status, signatures, artifacts, load, disturbed, predecessors }

@@ -86,15 +86,28 @@ impl<'a> Baseline<'a> {
             }
         }
         self.sources.push(Source { campaign, cells });
+        let (of_version_1, of_later): (Vec<_>, Vec<_>) =
+            causes(self.now).partition(|group| group.signature.is_of_version_1());
         for group in causes(earlier) {
+            let of_other_version = if group.signature.is_of_version_1() { &of_later } else { &of_version_1 };
+            let successors =
+                of_other_version.iter().copied().filter(|it| it.is_same_cause(group)).collect_vec();
             for (cell, count) in runs_by_cell(group) {
                 let takers = takers.get(&cell);
                 let is_superseded = takers.is_some_and(Vec::is_empty);
-                if !is_superseded {
+                if is_superseded {
+                    continue;
+                }
+                let keys = if successors.is_empty() { &[group][..] } else { &successors };
+                for (index, key) in keys.iter().map(|it| it.key().to_owned()).enumerate() {
                     let new =
                         || EarlierCause { name: SignatureName::of(group, campaign), counts: BTreeMap::new() };
-                    let cause = self.causes.entry(group.key().to_owned()).or_insert_with(new);
-                    cause.counts.extend(takers.into_iter().flatten().map(|&today| (today, count)));
+                    let cause = self.causes.entry(key).or_insert_with(new);
+                    for &today in takers.into_iter().flatten() {
+                        if let Some(share) = share(count, today, keys, index) {
+                            *cause.counts.entry(today).or_default() += share;
+                        }
+                    }
                 }
             }
         }
@@ -107,6 +120,24 @@ impl<'a> Baseline<'a> {
         let by_test = missing.map(|(cell, _)| (&*cell.label.test, &*cell.label.setup)).into_group_map();
         (!by_test.is_empty()).then_some(MissingCells(by_test))
     }
+}
+
+/// What falls to one of today's `groups` of the `count` failures that a cell had under a signature of version 1.
+///
+/// That signature did not tell the groups apart, so each gets a share like that of its failures today.
+/// If the cell has none today, the commonest group gets all.
+fn share(count: u64, cell: CellId, groups: &[&SignatureReport], index: usize) -> Option<u64> {
+    if groups.len() == 1 {
+        return Some(count);
+    }
+    let today = |group| runs_by_cell(group).find(|&(it, _)| it == cell).map_or(0, |(_, runs)| runs);
+    let weights = groups.iter().copied().map(today).collect_vec();
+    let total: u64 = weights.iter().sum();
+    if total == 0 {
+        return (index == 0).then_some(count);
+    }
+    let up_to = |end: usize| (count * weights[..end].iter().sum::<u64>()).div_ceil(total);
+    (weights[index] > 0).then(|| up_to(index + 1) - up_to(index))
 }
 
 pub(super) fn causes(report: &Report) -> impl Iterator<Item = &SignatureReport> {

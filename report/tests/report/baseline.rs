@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 use itertools::Itertools;
-use jtfarm_model::{Report, StopRule};
+use jtfarm_model::{IdChange, Report, StopRule};
 use jtfarm_report::baseline::Baseline;
 
 use crate::{Row, changes, report};
@@ -110,4 +110,30 @@ fn each_cell_is_compared_with_the_last_campaign_that_ran_it() {
     let cells = found.cells.iter().map(|it| (&*it.of.label.test, it.word(), it.counts())).collect_vec();
     assert_eq!(cells, [("Other", "New", "20 of 20 runs, from 0 of 20".to_owned())]);
     assert_eq!(found.signatures[0].word(), "New", "the rerun has replaced the results that had it");
+}
+
+#[test]
+fn a_cause_that_has_been_split_since_the_baseline_is_neither_new_nor_fixed() {
+    let before = report(&[("A", "", "h", 100, 200), ("B", "", "h", 100, 200)]);
+    // The first cause has all of A's failures and half of B's, and the second has the rest.
+    let split = |in_b: u64| {
+        let mut now = report(&[("A", "", "h", 100, 200), ("B", "", "h", 2 * in_b, 200)]);
+        let whole = now.signatures.remove(0);
+        for (id, counts) in [("first", [100, in_b]), ("second", [0, in_b])] {
+            let mut part = whole.clone();
+            part.id_changes = vec![IdChange { former: whole.signature.id.clone(), current: id.to_owned() }];
+            (part.signature.id, part.signature.version, part.count) = (id.to_owned(), 2, counts.iter().sum());
+            part.occurrences.iter_mut().zip(counts).for_each(|(found, count)| found.count = count);
+            part.occurrences.retain(|found| found.count > 0);
+            now.signatures.push(part);
+        }
+        now
+    };
+    assert_eq!(words(&split(50), &before), [""; 0]);
+    assert_eq!(words(&before, &split(50)), [""; 0]);
+    assert_eq!(words(&split(100), &before), ["Worse", "Worse"]);
+
+    let mut of_today = before.clone();
+    of_today.signatures[0].signature.version = 2;
+    assert_eq!(words(&split(50), &of_today), ["New", "New", "Fixed"]);
 }

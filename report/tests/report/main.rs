@@ -82,7 +82,7 @@ fn report(rows: &[Row]) -> Report {
     }
     let (id, title, lines) = ("0123456789ab".to_owned(), "AssertionError".to_owned(), String::new());
     let signature = SignatureReport {
-        signature: Signature { id, kind: FailureKind::Exception, title, lines, version: 1 },
+        signature: Signature { id, kind: FailureKind::Exception, title, lines, version: 1, former: None },
         count: occurrences.iter().map(|it| it.count).sum(),
         uncounted: 0,
         example_run: RunId::default(),
@@ -91,6 +91,7 @@ fn report(rows: &[Row]) -> Report {
         bug: None,
         always_after: Vec::new(),
         merged: Vec::new(),
+        id_changes: Vec::new(),
     };
     let campaign = Campaign {
         id: CampaignId::default(),

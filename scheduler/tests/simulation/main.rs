@@ -43,7 +43,8 @@ fn runs(count: u32) -> StopRule {
 fn ran(outcome: Outcome, way: Way, duration: Duration) -> (Ending, Duration) {
     let evidence = (outcome != Outcome::Passed).then(|| {
         let (id, title, lines) = (String::new(), outcome.to_string(), String::new());
-        let signature = Signature { id, kind: FailureKind::Exception, title, lines, version: 1 };
+        let signature =
+            Signature { id, kind: FailureKind::Exception, title, lines, version: 1, former: None };
         Box::new(Evidence { signatures: vec![signature], ..Evidence::default() })
     });
     (
