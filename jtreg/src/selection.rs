@@ -264,6 +264,14 @@ impl SelectedSuite {
             };
             let unlimited =
                 description.actions.iter().any(|it| it.timeout() == Some(0) || it.option("manual").is_some());
+            // A build can time out too, but its limit says nothing of the test unless the test sets it.
+            let timed = description.actions.iter().filter(|action| {
+                action.timeout().is_some()
+                    || !["build", "clean", "compile", "ignore"].contains(&&*action.kind)
+            });
+            let timeouts = timed.filter(|action| action.option("manual").is_none()).map(|action| {
+                action.timeout().or(settings.default_timeout).unwrap_or(DEFAULT_TIMEOUT_SECONDS)
+            });
             let modules =
                 if description.modules.is_empty() { &settings.modules } else { &description.modules };
             let test = Test {
@@ -274,6 +282,7 @@ impl SelectedSuite {
                 requires: description.requires.iter().map(|it| format!("@requires {it}")).join(" "),
                 modules: modules.iter().filter_map(|module| module.split('/').next()).unique().join(" "),
                 time_limit: if unlimited { 0 } else { limits.map(limit).fold(0, u32::saturating_add) },
+                timeouts: timeouts.filter(|&seconds| seconds > 0).sorted().dedup().collect(),
                 default_timeout: settings.default_timeout,
                 max_output_size: settings.max_output_size,
                 exclusive: settings.is_exclusive(file),

@@ -51,6 +51,7 @@ structs! {
         #[prost(bool, tag = 6)] exclusive: bool,
         #[prost(bool, tag = 7)] cleans_shared_classes: bool,
         #[prost(string, tag = 8)] stamp: String,
+        #[prost(uint32, repeated, tag = 9)] timeouts: Vec<u32>,
         #[prost(uint32, optional, tag = 15)] max_output_size: Option<u32>,
     }
     Setup {
