@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 use serde::{Deserialize, Serialize};
 use strum::Display;
 
-use crate::{Answer, CampaignId, Plan, Tally};
+use crate::{Answer, CampaignId, Plan, Tally, Wait};
 
 /// The most runs that can be asked of one cell.
 pub const MAX_RUNS: u32 = 1_000_000_000;
@@ -81,7 +81,7 @@ pub enum InvalidStopRule {
     #[error("a bound on the failure rate must be from 0.00001% to 99%")]
     Bound,
     #[error(
-        "retries follow a cell's one run, so they cannot go with a number of runs or failures, or a bound"
+        "--retries runs a test once and then again while it fails, so it cannot go with -n, --max-failures or --until-below"
     )]
     Retries,
 }
@@ -164,8 +164,14 @@ pub struct Progress {
     pub remaining: Option<u64>,
     /// Leases that are out. A campaign that is not running is at rest once there are none.
     pub leases: u32,
-    /// Why it is not advancing as asked, in words for the user.
+    /// What has happened to its workers and its counts, in words for the user.
     pub notices: Vec<String>,
+    /// Why it, or some of its cells, gets no runs now.
+    pub waits: Vec<Wait>,
+    /// An estimate that includes its time in the queue. `None` if there is nothing to go by.
+    pub time_left: Option<Duration>,
+    /// The name of the build that a bisection has found, so that a list needs no plan to show it.
+    pub first_bad_build: Option<String>,
 }
 
 impl Campaign {

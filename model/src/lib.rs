@@ -24,6 +24,7 @@ mod state;
 pub mod stats;
 mod strategy_state;
 pub mod text;
+mod waiting;
 mod worker;
 
 pub use access::*;
@@ -45,4 +46,5 @@ pub use report::*;
 pub use rule::*;
 pub use state::*;
 pub use strategy_state::*;
+pub use waiting::*;
 pub use worker::*;

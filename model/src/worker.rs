@@ -1,9 +1,11 @@
 //! The machines of a farm.
 
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, VariantArray};
 
-use crate::{Digest, Tally};
+use crate::{CampaignId, CellId, Digest, Tally};
 
 pub const MAX_SLOTS: u32 = 4096;
 
@@ -90,7 +92,21 @@ pub enum Admission {
 }
 
 /// What operators see of a worker.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Display, VariantArray, strum::IntoStaticStr)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    Display,
+    VariantArray,
+    strum::IntoStaticStr,
+)]
+#[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum WorkerState {
     Active,
@@ -125,6 +141,9 @@ pub struct WorkerRecord {
     pub owner: String,
     pub admission: Admission,
     pub reason: String,
+    /// Since the Unix epoch. `None` if it has not connected since the store began to keep this.
+    #[serde(skip)]
+    pub last_seen: Option<Duration>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -138,9 +157,26 @@ pub struct WorkerStatus {
     pub leased_runs: u32,
     /// Its runs since the coordinator started.
     pub tally: Tally,
+    /// As of its last heartbeat.
+    pub running: Vec<RunningTest>,
+}
+
+/// The runs of one cell that a worker has started and not finished.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct RunningTest {
+    pub campaign: CampaignId,
+    pub campaign_name: String,
+    pub cell: CellId,
+    pub test: String,
+    pub runs: u32,
 }
 
 impl WorkerStatus {
+    /// More than its slots if a campaign has asked for more, or oversubscribes them.
+    pub fn busy_slots(&self) -> u32 {
+        self.running.iter().map(|test| test.runs).sum()
+    }
+
     pub fn state(&self) -> WorkerState {
         self.record.admission.state(
             self.connected,

@@ -7,17 +7,18 @@ use std::time::Duration;
 
 use jtfarm_model::stats::passes_to_settle;
 use jtfarm_model::{
-    Campaign, CampaignState, Cell, CellId, CellState, Change, Execution, LeaseId, Machine, Outcome, Plan,
-    Rules, Run, SavedCampaign, Tally,
+    Answer, Bisection, Campaign, CampaignState, Cell, CellId, CellState, Change, Execution, LeaseId, Machine,
+    Outcome, Plan, Progress, Rules, Run, SavedCampaign, Tally, Wait,
 };
 use rangemap::RangeSet;
 use regex::Regex;
 
 use crate::blame::CellFaults;
+use crate::forecast::Pace;
 use crate::queues::{Inputs, Place, QueueKey, Queues, Turn, UNMEASURED};
 use crate::servers::{Server, Servers};
 use crate::strategy::Strategy;
-use crate::workers::Worker;
+use crate::workers::{Worker, Workers};
 use crate::{Now, cell};
 
 /// Taken as a run's length until the campaign has one to go by.
@@ -56,7 +57,9 @@ pub struct LiveCampaign {
     pub unsaved_strategy: Option<jtfarm_model::StrategyState>,
     has_new_cells: bool,
     /// The runs that are out.
-    leased: u64,
+    pub leased: u64,
+    pub last_result: Option<Now>,
+    pub pace: Pace,
     aim: Option<Regex>,
     /// The counted failures of all cells that it aims at.
     aimed: u64,
@@ -136,6 +139,8 @@ impl LiveCampaign {
             unsaved_strategy: None,
             has_new_cells: false,
             leased: 0,
+            last_result: None,
+            pace: Pace::default(),
             remaining: [0; 3],
             loaded: now,
             clock: now,
@@ -239,7 +244,12 @@ impl LiveCampaign {
 
     /// The length to assume for a cell that has not run yet.
     pub fn guess_millis(&self) -> u32 {
-        self.measured.0.checked_div(self.measured.1).map_or(FIRST_GUESS_MILLIS, |mean| mean as u32)
+        self.mean_millis().unwrap_or(FIRST_GUESS_MILLIS)
+    }
+
+    /// The mean length of a run, over the cells that have had one.
+    pub fn mean_millis(&self) -> Option<u32> {
+        self.measured.0.checked_div(self.measured.1).map(|mean| mean as u32)
     }
 
     /// The most work that one slot should hold. Half of what is left stays in the queue, so that
@@ -294,10 +304,10 @@ impl LiveCampaign {
             }
         });
         if execution.outcome == Outcome::Collision {
-            self.remark(run.cell, "fails beside a second copy of itself; such runs are set aside, and each machine now runs one copy at a time");
+            self.remark(run.cell, "fails beside a second copy of itself; such runs are not counted, and each machine now runs one copy at a time");
         }
         if was_trusted && self.state(run.cell).replay_distrusted {
-            self.remark(run.cell, "came out differently when it was replayed; its replays so far, and their failures, are set aside and done again under jtreg");
+            self.remark(run.cell, "came out differently when it was replayed; its replays so far, and their failures, are set aside: they are not counted, and are done again under jtreg");
             if has_question {
                 self.start_over();
             }
@@ -381,6 +391,11 @@ impl LiveCampaign {
             && settings.labels.iter().all(|label| machine.labels.contains(label))
     }
 
+    /// Whether the worker would be lent runs of this queue if it took work.
+    pub fn could_use(&self, worker: &Worker, key: &QueueKey) -> bool {
+        self.admits(&worker.record.machine) && self.servers.suits(key, worker.server())
+    }
+
     pub fn slots_on(&self, machine: &Machine) -> u32 {
         machine.slots_for(self.campaign.settings.slots)
     }
@@ -404,7 +419,7 @@ impl LiveCampaign {
     }
 
     /// Lets time pass: for the campaign's own limit, and for cells that no worker can serve.
-    pub fn advance(&mut self, now: Now) {
+    pub fn advance(&mut self, now: Now, workers: &Workers) {
         let passed = now - std::mem::replace(&mut self.clock, now);
         self.campaign.progress.notices.clear();
         if !self.is_running() {
@@ -413,11 +428,11 @@ impl LiveCampaign {
         let was_over = self.is_over();
         self.campaign.elapsed += passed;
         if self.is_over() && !was_over {
-            self.give_up_on_unserved(now, Duration::ZERO);
+            self.give_up_on_unserved(now, Duration::ZERO, workers);
             self.has_shrunk = true;
             self.refresh_all();
         }
-        self.give_up_on_unserved(now, self.campaign.settings.wait_for_workers);
+        self.give_up_on_unserved(now, self.campaign.settings.wait_for_workers, workers);
         let notices =
             self.servers.notices().chain(self.fleet.paused.clone()).chain(self.remarks.iter().cloned());
         self.campaign.progress.notices.extend(notices);
@@ -426,6 +441,12 @@ impl LiveCampaign {
     pub fn conclude(&mut self) {
         let progress = &mut self.campaign.progress;
         progress.leases = self.leases.len() as u32;
+        progress.first_bad_build = match self.campaign.answer {
+            Some(Answer::Bisection(Bisection { first_bad: Some(build), .. })) => {
+                Some(self.plan.builds[build as usize].name.clone())
+            }
+            _ => None,
+        };
         let stop = self.campaign.settings.stop;
         let is_counted = self.plan.question.is_none() && stop.until_below.is_none();
         let affordable = stop.budget.map(|budget| budget.saturating_sub(progress.tally.runs()));
@@ -458,8 +479,8 @@ impl LiveCampaign {
         }
         let now = &self.campaign;
         let is_current = |saved: &Campaign| {
-            (saved.state, &saved.progress, &saved.settings, &saved.answer)
-                == (now.state, &now.progress, &now.settings, &now.answer)
+            (saved.state, without_times(&saved.progress), &saved.settings, &saved.answer)
+                == (now.state, without_times(&now.progress), &now.settings, &now.answer)
                 && now.elapsed < saved.elapsed + SAVE_INTERVAL
         };
         if !self.saved.as_ref().is_some_and(is_current) {
@@ -467,6 +488,12 @@ impl LiveCampaign {
             changes.push(Change::Campaign(now.clone().into()));
         }
     }
+}
+
+/// Countdowns change all the time, which is not worth a commit.
+fn without_times(progress: &Progress) -> Progress {
+    let waits = progress.waits.iter().map(Wait::without_time).collect();
+    Progress { waits, time_left: progress.time_left.and(Some(Duration::ZERO)), ..progress.clone() }
 }
 
 /// How many of the set's members are less than `limit`.

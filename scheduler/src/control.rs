@@ -37,7 +37,9 @@ pub enum Refusal {
     Aim(#[from] regex::Error),
     #[error(transparent)]
     StopRule(#[from] InvalidStopRule),
-    #[error("a campaign with a question needs a limit on runs, budget or duration, and takes no other")]
+    #[error(
+        "hunt, minimize, compare and bisect need -n, --budget or --duration, and take no other stop rule"
+    )]
     NoBudget,
     #[error("the campaign was cancelled, and cannot go on")]
     Cancelled,
@@ -98,7 +100,7 @@ impl Scheduler {
 
     pub fn control(&mut self, id: CampaignId, control: Control, now: Now) -> Result<(), Refusal> {
         let live = self.campaigns.get_mut(&id).ok_or(Refusal::Unknown)?;
-        live.advance(now);
+        live.advance(now, &self.workers);
         let state = live.campaign.state;
         let is_over = matches!(state, CampaignState::Finished | CampaignState::Incomplete);
         live.campaign.state = match control {
@@ -128,6 +130,7 @@ impl Scheduler {
         };
         (live.has_new_work, live.has_news) = (true, true);
         live.has_shrunk = true;
+        self.next_explanation = now;
         Ok(())
     }
 

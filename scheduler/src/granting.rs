@@ -27,7 +27,7 @@ const MAX_RUNS_PER_SLOT: u32 = 500;
 /// These two keep a lease well under gRPC's limit on a message.
 const MAX_RUNS_PER_LEASE: usize = 1000;
 const MAX_JOBS_PER_LEASE: usize = 32;
-const CAMPAIGNS_PER_WORKER: usize = 4;
+pub const CAMPAIGNS_PER_WORKER: usize = 4;
 /// A cell's first passes go to different workers, so that an effect of the host can show.
 const SPREAD: u32 = 3;
 /// How far down a queue to look for a cell that the worker has not had.

@@ -21,7 +21,7 @@ pub struct LiveLease {
     pub lapsed: bool,
     aborted: bool,
     pub granted: Now,
-    last_claimed: Now,
+    pub last_claimed: Now,
 }
 
 #[derive(Clone, Copy)]
@@ -92,6 +92,7 @@ impl Scheduler {
             match &ending {
                 Ending::Ran(execution) => {
                     live.count(run, execution);
+                    live.last_result = Some(now);
                     self.note_outcome(name, execution.outcome);
                     self.fleet_changed |=
                         self.blame.note(&mut self.campaigns, name, (campaign, run.cell), execution);

@@ -8,18 +8,20 @@ mod campaign;
 mod cell;
 mod census;
 mod control;
+mod forecast;
 mod granting;
 mod leases;
 mod queues;
 mod rebalancing;
 mod servers;
+mod shortage;
 mod steering;
 pub mod strategy;
 mod unserved;
+mod waiting;
 mod workers;
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::hash::{BuildHasherDefault, DefaultHasher};
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use jtfarm_model::{Campaign, CampaignId, Change, LeaseId, Order, Saved, Tally};
@@ -29,8 +31,8 @@ use crate::campaign::LiveCampaign;
 pub use crate::census::Census;
 pub use crate::control::{Control, Refusal};
 use crate::leases::LiveLease;
-use crate::workers::Worker;
 pub use crate::workers::{Hello, WorkerRefusal};
+use crate::workers::{Worker, Workers};
 
 /// The time since the Unix epoch, from a clock that never goes back.
 pub type Now = Duration;
@@ -51,8 +53,7 @@ pub struct Scheduler {
     policy: Policy,
     /// A campaign is dropped once it is at rest; the store has it.
     campaigns: BTreeMap<CampaignId, LiveCampaign>,
-    /// Hashed without a random key, so that a simulation repeats.
-    workers: HashMap<String, Worker, BuildHasherDefault<DefaultHasher>>,
+    workers: Workers,
     leases: BTreeMap<LeaseId, LiveLease>,
     newest_lease: LeaseId,
     blame: Blame,
@@ -61,6 +62,8 @@ pub struct Scheduler {
     /// The set of workers that can be given work has changed.
     fleet_changed: bool,
     next_tick: Now,
+    /// When the reasons for which campaigns wait are next brought up to date.
+    next_explanation: Now,
     tally: Tally,
     lapsed_leases: u64,
     output: Output,
@@ -93,6 +96,7 @@ impl Scheduler {
             hungry: BTreeSet::new(),
             fleet_changed: true,
             next_tick: now,
+            next_explanation: now,
             tally: Tally::default(),
             lapsed_leases: 0,
             output: Output::default(),
@@ -121,12 +125,13 @@ impl Scheduler {
             self.expire_leases(now);
         }
         if std::mem::take(&mut self.fleet_changed) {
+            self.next_explanation = now;
             for campaign in self.campaigns.values_mut() {
                 campaign.survey(self.workers.values());
             }
         }
         for campaign in self.campaigns.values_mut() {
-            campaign.advance(now);
+            campaign.advance(now, &self.workers);
             campaign.steer();
         }
         self.recall_unwanted();
@@ -134,11 +139,17 @@ impl Scheduler {
         if ticked {
             self.rebalance(now);
         }
+        self.campaigns.values_mut().for_each(LiveCampaign::conclude);
+        let has_one_at_rest = self.campaigns.values().any(|live| live.campaign.is_at_rest());
+        // No campaign may be shown to wait for one that has ended, and that one is now stored for the last time.
+        if now >= self.next_explanation || has_one_at_rest {
+            self.next_explanation = now + waiting::INTERVAL;
+            self.explain_waits(now);
+        }
         for campaign in self.campaigns.values_mut() {
-            campaign.conclude();
             campaign.drain_changes(&mut self.output.changes);
         }
-        if ticked || self.campaigns.values().any(|live| live.campaign.is_at_rest()) {
+        if ticked || has_one_at_rest {
             self.quarantine_sick_workers();
         }
         self.forget_campaigns_at_rest();

@@ -79,6 +79,11 @@ impl Queues {
         }
     }
 
+    /// The queues that have a cell.
+    pub fn waiting(&self) -> impl Iterator<Item = (&QueueKey, &Queue)> {
+        self.by_key.iter().filter(|(_, queue)| !queue.turns.is_empty())
+    }
+
     pub fn is_empty(&self) -> bool {
         self.unmeasured_runs == 0 && self.measured_millis == 0
     }

@@ -1,11 +1,12 @@
 //! Workers coming, going and being held back.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::hash::{BuildHasherDefault, DefaultHasher};
 use std::time::Duration;
 
 use jtfarm_model::{
-    Admission, CampaignId, CellId, Change, Heartbeat, LeaseId, Machine, Outcome, RunningCell, Tally,
-    WorkerRecord, WorkerState, WorkerStatus,
+    Admission, CampaignId, CellId, Change, Heartbeat, LeaseId, Machine, Outcome, RunningCell, RunningTest,
+    Tally, WorkerRecord, WorkerState, WorkerStatus,
 };
 
 use crate::servers::Server;
@@ -13,6 +14,11 @@ use crate::{Now, Scheduler, cell};
 
 /// An active worker that has been away this long is forgotten.
 const FORGET_AFTER: Duration = Duration::from_secs(24 * 3600);
+/// When a connected worker was last seen is stored this often, for a coordinator that starts without it.
+const SAVE_INTERVAL: Duration = Duration::from_secs(300);
+
+/// By name. Hashed without a random key, so that a simulation repeats.
+pub type Workers = HashMap<String, Worker, BuildHasherDefault<DefaultHasher>>;
 
 pub struct Hello {
     pub machine: Machine,
@@ -38,6 +44,8 @@ pub struct Worker {
     /// It has been silent for so long that nothing should wait for it.
     lost: bool,
     last_heard: Now,
+    /// The store's value of the record's `last_seen`.
+    saved_last_seen: Option<Now>,
     pub paused: Option<String>,
     /// Why it could not run the last work that it was given.
     pub fault: Option<String>,
@@ -61,6 +69,7 @@ impl Worker {
     pub fn absent(record: WorkerRecord, now: Now) -> Self {
         Self {
             kind: record.machine.kind(),
+            saved_last_seen: record.last_seen,
             record,
             connected: false,
             lost: false,
@@ -83,28 +92,22 @@ impl Worker {
         self.record.admission == Admission::Active && self.last_heard >= time
     }
 
+    /// A machine that has frozen or lost its network can leave its connection open for long.
+    pub fn is_reachable(&self) -> bool {
+        self.connected && !self.lost
+    }
+
     pub fn takes_work(&self) -> bool {
         self.connected && self.is_in_service() && self.paused.is_none()
     }
 
     pub fn state(&self) -> WorkerState {
         self.record.admission.state(
-            self.connected,
+            self.is_reachable(),
             self.paused.is_some(),
             self.fault.is_some(),
             self.leased_runs(),
         )
-    }
-
-    pub fn status(&self) -> WorkerStatus {
-        WorkerStatus {
-            record: self.record.clone(),
-            connected: self.connected,
-            paused: self.paused.clone(),
-            fault: self.fault.clone(),
-            leased_runs: self.leased_runs(),
-            tally: self.tally,
-        }
     }
 
     pub fn server(&self) -> Server<'_> {
@@ -114,6 +117,22 @@ impl Worker {
 
     pub fn leased_runs(&self) -> u32 {
         self.shares.values().map(|share| share.runs).sum()
+    }
+
+    pub fn runs_held(&self, campaign: CampaignId) -> u32 {
+        self.shares.get(&campaign).map_or(0, |share| share.runs)
+    }
+
+    /// As of its last heartbeat, less those that must have ended since.
+    pub fn runs_started(&self, campaign: CampaignId) -> u32 {
+        let started = self.running.iter().filter(|it| it.campaign == campaign && self.is_reachable());
+        self.runs_held(campaign).min(started.count() as u32)
+    }
+
+    /// The change that stores its record.
+    fn save(&mut self) -> Change {
+        self.saved_last_seen = self.record.last_seen;
+        Change::Worker(self.record.clone())
     }
 }
 
@@ -152,6 +171,8 @@ impl Scheduler {
     pub fn disconnect(&mut self, name: &str) {
         if let Some(worker) = self.workers.get_mut(name) {
             worker.connected = false;
+            self.output.changes.push(worker.save());
+            self.next_explanation = Now::ZERO;
         }
     }
 
@@ -159,6 +180,10 @@ impl Scheduler {
         let Some(worker) = self.workers.get_mut(name) else { return };
         self.fleet_changed |= worker.lost || worker.paused != heartbeat.paused;
         (worker.lost, worker.last_heard) = (false, now);
+        worker.record.last_seen = Some(now);
+        if worker.saved_last_seen.is_none_or(|saved| now > saved + SAVE_INTERVAL) {
+            self.output.changes.push(worker.save());
+        }
         (worker.paused, worker.running) = (heartbeat.paused, heartbeat.running);
         self.hungry.insert(name.to_owned());
         self.reconcile_leases(name, heartbeat.newest, &heartbeat.held, now);
@@ -170,7 +195,7 @@ impl Scheduler {
     pub fn admit(&mut self, name: &str, admission: Admission, reason: String) -> Result<(), WorkerRefusal> {
         let worker = self.workers.get_mut(name).ok_or_else(|| WorkerRefusal::Unknown(name.to_owned()))?;
         (worker.record.admission, worker.record.reason) = (admission, reason);
-        self.output.changes.push(Change::Worker(worker.record.clone()));
+        self.output.changes.push(worker.save());
         self.fleet_changed = true;
         self.hungry.insert(name.to_owned());
         if admission == Admission::Active {
@@ -190,7 +215,38 @@ impl Scheduler {
 
     /// In no order.
     pub fn workers(&self) -> impl Iterator<Item = WorkerStatus> {
-        self.workers.values().map(Worker::status)
+        self.workers.values().map(|worker| WorkerStatus {
+            record: worker.record.clone(),
+            connected: worker.is_reachable(),
+            paused: worker.paused.clone(),
+            fault: worker.fault.clone(),
+            leased_runs: worker.leased_runs(),
+            tally: worker.tally,
+            running: self.running_tests(worker),
+        })
+    }
+
+    fn running_tests(&self, worker: &Worker) -> Vec<RunningTest> {
+        let mut tests = Vec::new();
+        for (&campaign, live) in worker.shares.keys().filter_map(|id| self.campaigns.get_key_value(id)) {
+            let started = worker.running.iter().filter(|it| it.campaign == campaign);
+            let mut runs_by_cell: BTreeMap<CellId, u32> = BTreeMap::new();
+            for running in started.take(worker.runs_started(campaign) as usize) {
+                *runs_by_cell.entry(running.cell).or_default() += 1;
+            }
+            // A heartbeat may name any cell, so it is looked up with care.
+            tests.extend(runs_by_cell.into_iter().filter_map(|(cell, runs)| {
+                let test = live.plan.test(live.plan.cell(cell)?).name.clone();
+                Some(RunningTest {
+                    campaign,
+                    campaign_name: live.campaign.settings.name.clone(),
+                    cell,
+                    test,
+                    runs,
+                })
+            }));
+        }
+        tests
     }
 
     pub(crate) fn note_outcome(&mut self, name: &str, outcome: Outcome) {

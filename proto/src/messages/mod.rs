@@ -66,6 +66,7 @@ macro_rules! choices {
 }
 
 mod answers;
+mod waiting;
 
 choices! {
     Order in order { Lease, Recall, Acknowledge }
@@ -103,7 +104,7 @@ messages! {
     Conditions { cpus, load, oversubscribe, idle, memory_mib }
     Build { name, platform, debug_level, jdk, version, jtreg, stamp }
     Suite { name, root, outside, stamp, tests }
-    Test { name, requires, modules, time_limit, default_timeout, max_output_size, exclusive, cleans_shared_classes, stamp }
+    Test { name, requires, modules, time_limit, timeouts, default_timeout, max_output_size, exclusive, cleans_shared_classes, stamp }
     Setup { build, suite, axes, options, omitted, filtered, flag_effects }
     FlagEffect { flags, unless, timeout_factor, filtered }
     Filtered { reason, tests }
@@ -115,7 +116,7 @@ messages! {
 
 
     Campaign { id, user, submitted, settings, subject, state, cancelled_by, extended, elapsed, progress, answer }
-    Progress { cells, tally, remaining, leases, notices }
+    Progress { cells, tally, remaining, leases, notices, waits, time_left, first_bad_build }
     Tally { passed, failed, crashed, timed_out, skipped, host_faults, collisions }
     Run { cell, ordinal }
     CellLabel { test, setup }
@@ -149,8 +150,9 @@ messages! {
     Recall { lease, abort, runs }
     Acknowledgement { sequences }
 
-    WorkerRecord { machine, owner, admission, reason }
-    WorkerStatus { record, connected, paused, fault, leased_runs, tally }
+    WorkerRecord { machine, owner, admission, reason, last_seen }
+    WorkerStatus { record, connected, paused, fault, leased_runs, tally, running }
+    RunningTest { campaign, campaign_name, cell, test, runs }
     Rule { name, is_bug, signatures, patterns }
     Token { name, role, created, revoked }
 }

@@ -8,6 +8,7 @@ mod farm;
 mod machine;
 mod sharing;
 mod sickness;
+mod waiting;
 
 use std::time::Duration;
 

@@ -11,13 +11,13 @@ use crate::farm::{Behaviour, Farm, Faults};
 use crate::machine::Situation;
 use crate::{machine, ran, runs, seconds, submission};
 
-fn farm(workers: u32, slots: u32, behaviour: Behaviour) -> Farm {
+pub fn farm(workers: u32, slots: u32, behaviour: Behaviour) -> Farm {
     let mut farm = Farm::new(1, Faults::default(), behaviour);
     (0..workers).for_each(|_| farm.add_worker(machine(slots)));
     farm
 }
 
-fn steady(length: Duration) -> Behaviour {
+pub fn steady(length: Duration) -> Behaviour {
     Box::new(move |_, _| ran(Outcome::Passed, Way::Replay, length))
 }
 
@@ -89,8 +89,10 @@ fn a_cell_without_a_worker_waits_alone_and_then_leaves_the_campaign_incomplete()
         both.plan.setups[0].build = 1;
         both.settings.wait_for_workers = seconds(60);
         let id = farm.submit("", both);
-        let notices = &farm.scheduler.campaign(id).unwrap().progress.notices;
-        assert_eq!(notices[..], ["no worker can serve 1 cell on aarch64; waiting up to 60 s for one"]);
+        let shortage =
+            Shortage::Missing(MissingWorker { platform: Some(Platform::Aarch64), ..Default::default() });
+        let unserved = Unserved { cells: 1, shortage, gives_up_in: Some(seconds(60)) };
+        assert_eq!(farm.scheduler.campaign(id).unwrap().progress.waits, [Wait::Unserved(unserved)]);
         farm.run_for(seconds(30));
         assert_eq!(farm.disk.counted.len(), 4);
         if worker_comes {

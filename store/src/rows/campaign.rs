@@ -57,6 +57,9 @@ structs! {
         #[prost(uint64, optional, tag = 3)] remaining: Option<u64>,
         #[prost(uint32, tag = 4)] leases: u32,
         #[prost(string, repeated, tag = 5)] notices: Vec<String>,
+        #[prost(message, repeated, tag = 6)] waits: Vec<Wait>,
+        #[prost(message, optional, tag = 7)] time_left: Option<Time>,
+        #[prost(string, optional, tag = 8)] first_bad_build: Option<String>,
     }
     Sample {
         #[prost(uint64, tag = 1)] failures: u64,

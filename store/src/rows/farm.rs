@@ -13,6 +13,7 @@ structs! {
         #[prost(string, tag = 2)] owner: String,
         #[prost(uint32, tag = 3)] admission: u32,
         #[prost(string, tag = 4)] reason: String,
+        #[prost(message, optional, tag = 5)] last_seen: Option<Time>,
     }
     Machine {
         #[prost(string, tag = 1)] name: String,

@@ -125,6 +125,7 @@ mod cells;
 mod evidence;
 mod farm;
 mod plan;
+mod waiting;
 
 pub use campaign::*;
 pub use cells::*;
@@ -132,3 +133,4 @@ pub use convert::Time;
 pub use evidence::*;
 pub use farm::*;
 pub use plan::*;
+pub use waiting::*;
