@@ -5,8 +5,9 @@ use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressStyle};
 use jtfarm_model::text::{counted, printable, printable_lines};
-use jtfarm_model::{Campaign, FailureReport, RunOutput};
+use jtfarm_model::{Campaign, FailureReport, RunOutput, Wait};
 use jtfarm_report::hints::CoordinatorOption;
+use jtfarm_report::status;
 
 /// Later failures of a signature only move the count.
 const LINES_PER_SIGNATURE: u32 = 5;
@@ -21,6 +22,8 @@ pub struct ProgressDisplay {
     last_line: Instant,
     shown: HashMap<String, u32>,
     notices: Vec<String>,
+    /// Those that hold and have been shown, without their countdowns.
+    waits: Vec<Wait>,
     coordinator: CoordinatorOption,
     /// The campaign has only one run, so its output needs no name.
     is_one_run: bool,
@@ -43,6 +46,7 @@ impl ProgressDisplay {
             last_line: now,
             shown: HashMap::new(),
             notices: Vec::new(),
+            waits: Vec::new(),
             coordinator: coordinator.clone(),
             is_one_run: campaign.progress.remaining == Some(1) && runs_before == 0,
             last_printer: None,
@@ -58,11 +62,14 @@ impl ProgressDisplay {
             *shown += 1;
             let end = match *shown {
                 ..LINES_PER_SIGNATURE => "",
-                LINES_PER_SIGNATURE => " (more of these are only counted)",
+                LINES_PER_SIGNATURE => {
+                    " (later failures with this signature are counted, but not printed here)"
+                }
                 _ => continue,
             };
             self.say(&format!("{}{end}", super::failures::line(report, signature)));
         }
+        self.show_waits(&campaign.progress.waits);
         self.show_notices(&campaign.progress.notices);
 
         let (tally, stop) = (campaign.progress.tally, campaign.settings.stop);
@@ -76,12 +83,6 @@ impl ProgressDisplay {
             }
             _ => done.saturating_sub(self.runs_before) as f64 / self.began.elapsed().as_secs_f64(),
         };
-        let by_runs =
-            campaign.progress.remaining.and_then(|runs| Duration::try_from_secs_f64(runs as f64 / rate).ok());
-        let left = by_runs
-            .into_iter()
-            .chain(stop.duration.map(|limit| limit.saturating_sub(campaign.elapsed)))
-            .min();
         let of_runs = campaign
             .progress
             .remaining
@@ -95,14 +96,15 @@ impl ProgressDisplay {
             .map_or_else(|| counted(done, "run"), |remaining| format!("{done}/{} runs", done + remaining));
         let speed =
             if rate >= 1.0 { format!("{rate:.1} runs/s") } else { format!("{:.1} runs/min", rate * 60.0) };
-        let left = left.map(|left| format!(", {} left", jtfarm_report::duration(left))).unwrap_or_default();
+        let left = status::time_left(campaign).map(|left| format!(", {left} left")).unwrap_or_default();
+        let pace = match campaign.progress.waits.first().filter(|_| status::is_waiting(campaign)) {
+            Some(wait) => printable(&status::describe_wait(wait)),
+            None => format!("{speed}{left}"),
+        };
         let answer =
             campaign.answer.as_ref().map(|it| format!("; {}", printable(&jtfarm_report::answer::brief(it))));
-        let message = format!(
-            "{runs}, {}, {speed}{left}{}",
-            counted(tally.failures(), "failure"),
-            answer.unwrap_or_default()
-        );
+        let message =
+            format!("{runs}, {}, {pace}{}", counted(tally.failures(), "failure"), answer.unwrap_or_default());
         if self.bar.is_hidden() && self.last_line.elapsed() >= LINE_INTERVAL {
             self.last_line = Instant::now();
             super::note(&message);
@@ -122,6 +124,16 @@ impl ProgressDisplay {
 
     pub fn show_missed_output(&self) {
         self.say("jtfarm: some output came faster than it was read here, and is not shown");
+    }
+
+    fn show_waits(&mut self, waits: &[Wait]) {
+        for wait in waits.iter().filter(|wait| !self.waits.contains(&wait.without_time())) {
+            // Campaigns that take turns are queued again and again, which the progress line shows well enough.
+            if !matches!(wait, Wait::Queued(_)) || self.first_result.is_none() {
+                self.say(&printable(&self.coordinator.add_to(&super::campaigns::explain(wait))));
+            }
+        }
+        self.waits = waits.iter().map(Wait::without_time).collect();
     }
 
     /// Each is shown once for as long as it holds.
