@@ -96,6 +96,8 @@ pub struct Test {
     pub modules: String,
     /// The time limits of all its actions in seconds, before the timeout factor; 0 if unlimited.
     pub time_limit: u32,
+    /// The distinct timeouts of the actions that run it, likewise, the shortest first. Builds are left out.
+    pub timeouts: Vec<u32>,
     /// The suite's own limit for an action without `/timeout`, if it sets one.
     pub default_timeout: Option<u32>,
     /// The characters that are kept of each of its streams, if the suite says so.

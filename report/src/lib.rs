@@ -18,6 +18,7 @@ pub mod naming;
 mod polluters;
 pub mod recheck;
 pub mod rerun;
+pub mod status;
 pub mod table;
 
 use std::time::{Duration, SystemTime};

@@ -166,7 +166,7 @@ fn announce(campaign: &Campaign) {
 
 /// Lets the campaign run in the background.
 fn leave(farm: &Farm, campaign: &Campaign, json: bool) -> Result<Exit> {
-    campaign.progress.notices.iter().for_each(|notice| view::note(&farm.option.add_to(notice)));
+    view::campaigns::note_waits(campaign, &farm.option);
     if json {
         view::print_json(&jtfarm_report::formats::json::Summary::of(campaign))?
     } else {

@@ -55,7 +55,9 @@ pub struct Summary<'a> {
     cell_count: u32,
     totals: Tally,
     remaining: Option<u64>,
-    notices: &'a [String],
+    seconds_left: Option<u64>,
+    waiting: Vec<Value>,
+    notices: Vec<String>,
 }
 
 impl<'a> Summary<'a> {
@@ -71,7 +73,9 @@ impl<'a> Summary<'a> {
             cell_count: campaign.progress.cells,
             totals: campaign.progress.tally,
             remaining: campaign.progress.remaining,
-            notices: &campaign.progress.notices,
+            seconds_left: campaign.progress.time_left.map(|time| time.as_secs()),
+            waiting: campaign.progress.waits.iter().map(crate::status::wait_as_json).collect(),
+            notices: crate::status::notices(campaign),
         }
     }
 }
