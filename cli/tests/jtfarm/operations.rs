@@ -219,7 +219,7 @@ fn a_webhook_hears_of_each_new_signature_once_and_of_each_end() {
         ["503 Busy", "200 OK", "200 OK", "200 OK"].map(|status| receive(&listener, status))
     });
     let ids = [(); 2].map(|()| {
-        let id = remote.json("run -n 2 suite")["campaign"].clone();
+        let id = remote.json(&format!("run -n 2 {} suite", on_workers()))["campaign"].clone();
         assert_eq!(remote.jtfarm("cancel last").code, 2);
         id
     });
@@ -237,7 +237,7 @@ fn a_webhook_hears_of_each_new_signature_once_and_of_each_end() {
 fn a_worker_exits_once_it_is_idle() {
     let (remote, _coordinator) = Remote::start("");
     remote.lab.test("Slow", "", "Thread.sleep(1500);");
-    remote.jtfarm("run --detach -n 3 suite");
+    remote.jtfarm(&format!("run --detach -n 3 {} suite", on_workers()));
     assert_eq!(remote.worker("one", "--exit-when-idle 2s").finish().code, 0);
     assert_eq!(remote.json("report")["totals"]["passed"], 3);
 }
@@ -249,7 +249,7 @@ fn a_signal_to_a_workers_whole_job_makes_no_run_fail() {
     let body = r#"int turn = turn();
         if (turn == 0 || turn == 2) { Files.writeString(NOTES.resolve("family." + turn), ProcessHandle.current().pid() + ""); Thread.sleep(100_000); }"#;
     lab.test("Waits", "", body);
-    remote.jtfarm("run --detach -n 3 suite");
+    remote.jtfarm(&format!("run --detach -n 3 {} suite", on_workers()));
     // The first time it is under jtreg, and the second time replayed.
     for stopped in 0..2 {
         let worker = remote.worker("one", "");
@@ -329,7 +329,7 @@ fn a_worker_that_is_told_to_stop_finishes_its_run_and_starts_no_other() {
     let lab = &remote.lab;
     let body = r#"if (turn() == 3) while (!Files.exists(NOTES.resolve("go"))) Thread.sleep(5);"#;
     lab.test("Waits", "", body);
-    remote.jtfarm("run --detach -n 50 suite");
+    remote.jtfarm(&format!("run --detach -n 50 {} suite", on_workers()));
     let worker = remote.worker("one", "");
     wait_until(|| lab.notes("Waits.turn").len() == 4);
     worker.signal(rustix::process::Signal::TERM);
