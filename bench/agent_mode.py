@@ -9,26 +9,19 @@ import socket
 import struct
 import subprocess
 import tempfile
-import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from common import interval, jtfarm, jtreg
+from common import interval, jtfarm, jtreg, timed
 
 SLOTS = 2
 # What `make test` gives the jdk suite.
 FLAGS = ["-agentvm", "-timeoutFactor:4", "-vmoption:-Xmx768m", "-vmoption:-XX:MaxRAMPercentage=12.5", "-ea", "-esa"]
 SMALL_TESTS = ["java/lang/StringBuilder", "java/lang/StringBuffer", "java/math/BigDecimal", "java/util/Hashtable", "java/util/Vector", "java/io/Reader"]
 MAIN, OUTPUT, STATUS, CLOSE = 2, 3, 4, 6
-
-
-def timed(action: Callable[[], object]) -> float:
-    start = time.perf_counter()
-    action()
-    return time.perf_counter() - start
 
 
 def seconds_per_run(runs: int, action: Callable[[int], object]) -> float:

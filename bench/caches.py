@@ -9,10 +9,9 @@ import statistics
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable
 from pathlib import Path
 
-from common import interval, jtfarm, jtreg, setting
+from common import interval, jtfarm, jtreg, setting, timed
 
 SLOTS = 2
 EDITED = "gc/whitebox/TestWBGC.java"
@@ -20,12 +19,6 @@ EDITED = "gc/whitebox/TestWBGC.java"
 DIRECTORIES = ["runtime/CommandLine", "runtime/Nestmates", "runtime/classFileParserBug", "runtime/verifier", "runtime/linkResolver", "runtime/lambda-features", "runtime/reflect"]
 # The local farm has exited by then, as it has while a person edits or builds.
 PAUSE_SECONDS = 4
-
-
-def timed(action: Callable[[], object]) -> float:
-    start = time.perf_counter()
-    action()
-    return time.perf_counter() - start
 
 
 def copy_tests(top: Path) -> Path:

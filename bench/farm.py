@@ -13,6 +13,7 @@ import tempfile
 import time
 from pathlib import Path
 
+import common
 from common import JTFARM, interval, jtfarm, setting
 
 top = Path(tempfile.mkdtemp(prefix="farm-"))
@@ -74,9 +75,7 @@ def disk(path):
 
 def timed(action):
     subprocess.run("sync")
-    start = time.perf_counter()
-    action()
-    return time.perf_counter() - start
+    return common.timed(action)
 
 
 def sending():

@@ -6,25 +6,11 @@ It runs in a network namespace of its own, so that no test reaches another machi
 
 import argparse
 import collections
-import fcntl
-import os
-import random
-import socket
-import struct
-import sys
 import tempfile
 
-from common import jtfarm, setting
+from common import jtfarm, leave_the_network, random_tests, setting
 
 OUTCOMES = ["passed", "failed", "crashed", "timed_out", "skipped"]
-
-
-def leave_the_network():
-    if len(socket.if_nameindex()) > 1 and "ISOLATED" not in os.environ:
-        os.execvpe("unshare", ["unshare", "--map-root-user", "--net", sys.executable, *sys.argv], {**os.environ, "ISOLATED": "1"})
-    set_flags, up_and_running = 0x8914, 0x41
-    if "ISOLATED" in os.environ:
-        fcntl.ioctl(socket.socket(), set_flags, struct.pack("16sH14x", b"lo", up_and_running))
 
 
 def outcomes(cell):
@@ -53,12 +39,7 @@ def main():
         cells = jtfarm(data, "run", *common, *options, "--", *experiment, *tests)["cells"]
         return {f"{roots[cell['suite']]}/{cell['test']}": cell for cell in cells}
 
-    # Left out: tests that need a person, a display or a native image, known failures, and very long tests.
-    filters = ["-automatic", "-ignore:quiet", "-timelimit:120"]
-    keywords = lambda root: [] if root.endswith("langtools") else ["-k:!headful & !native"]
-    pool = [test for root in roots.values() for test, cell in run([*filters, *keywords(root), f"-exclude:{root}/ProblemList.txt", root], "--dry-run").items() if not cell["not_run"]]
-    sample = random.Random(arguments.seed).sample(pool, arguments.tests)
-    print(f"{len(sample)} of {len(pool)} tests; data in {data}", flush=True)
+    sample = random_tests(data, list(roots.values()), common, arguments.tests, arguments.seed)
 
     ways, verdicts, differing = collections.Counter(), collections.Counter(), []
     for start in range(0, len(sample), 70):

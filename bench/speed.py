@@ -14,7 +14,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from common import JTFARM, interval, jtfarm, jtreg, setting
+from common import JTFARM, interval, jtfarm, jtreg, setting, timed
 
 SLOTS = 2
 JDK, TESTS = setting("JDK17"), Path(setting("OPENJDK_TESTS")) / "jdk"
@@ -33,12 +33,6 @@ names = itertools.count()
 
 def fresh():
     return top / str(next(names))
-
-
-def timed(action):
-    start = time.perf_counter()
-    action()
-    return time.perf_counter() - start
 
 
 def call(command, expected=0, **options):
