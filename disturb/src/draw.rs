@@ -26,10 +26,12 @@ const LONG_PAUSE: u32 = 1500;
 /// A test that allows more time than this is taken to allow enough.
 const LONGEST_TIMEOUT: u64 = 10_000;
 /// What a collection is taken to cost.
-const GC_MILLIS: u32 = 20;
+const GC_MILLIS: u32 = 10;
 /// A run's disturbances may take about as long as the test does, within these bounds.
 const BUDGET_MILLIS: (u32, u32) = (1500, 10_000);
 const MOST_SITES: usize = 32;
+/// Lots go by this power of the weight. The others get their turn as the weights of those that were tried decay.
+const SHARPNESS: i32 = 2;
 /// Matches the kernel's names of the threads of C1 and C2.
 const COMPILERS: &str = "C??Compiler*";
 
@@ -113,11 +115,13 @@ impl Draw<'_> {
         if self.kind.is_in_jdk() && !visits.is_near_other_thread {
             return 0.0;
         }
+        // Nothing can overtake a thread that starts all others, unless it is that of a child JVM.
+        let is_start_of_test = self.observation.first_lines.first() == Some(&visits.line);
         let writes_shared_field =
             visits.is_in_shared_file && self.program.line(visits.line).code.writes_field;
         factor(origin == Origin::Test, 10.0)
             * factor(visits.is_near_other_thread, 3.0)
-            * factor(visits.is_first, 4.0)
+            * factor(visits.is_first && !is_start_of_test, 4.0)
             * factor(visits.follows_wait, 2.0)
             * factor(writes_shared_field, if self.kind.is_in_jdk() { 20.0 } else { 2.0 })
     }
@@ -145,14 +149,17 @@ impl Draw<'_> {
             let kinds = kinds.map(|(kind, weight)| {
                 (weight * decay(self.tried.threads.get(&(self.kind, kind.clone()))), kind)
             });
-            if let Ok((_, kind)) = kinds.collect_vec().choose_weighted(&mut self.random, |it| it.0) {
+            if let Ok((_, kind)) =
+                kinds.collect_vec().choose_weighted(&mut self.random, |it| it.0.powi(SHARPNESS))
+            {
                 weighted.retain(|&(index, _)| kind_of(index) == *kind);
                 *self.tried.threads.entry((self.kind, kind.clone())).or_default() += 1;
             }
         }
         // Sorting by these lots is the same as drawing by weight again and again.
-        let lots =
-            weighted.into_iter().map(|(index, weight)| (index, self.random.random::<f64>().ln() / weight));
+        let lots = weighted
+            .into_iter()
+            .map(|(index, weight)| (index, self.random.random::<f64>().ln() / weight.powi(SHARPNESS)));
         let mut order = lots.sorted_by(|a, b| b.1.total_cmp(&a.1)).map(|it| it.0).collect_vec();
         // With every line disturbed, one disturbance could hide what another does in every run.
         order.truncate(order.len().div_ceil(2).min(MOST_SITES));
@@ -193,10 +200,9 @@ impl Draw<'_> {
         if self.program.statement(visits.line) == Some(Statement::LoopHead) {
             return only(1);
         }
-        // How often the JDK runs a line is not known, and its races are mostly those of a first use.
-        if self.kind.is_in_jdk() {
-            let is_once = action != SiteAction::Gc && self.random.random_bool(0.7);
-            return if is_once { only(1) } else { (Some(Hits { first: 1, last: most }), most) };
+        // Most races inside the JDK are those of a first use.
+        if self.kind.is_in_jdk() && action != SiteAction::Gc && self.random.random_bool(0.7) {
+            return only(1);
         }
         // Threads that are all held alike keep their order among each other.
         let singles_out = visits.has_several_threads && self.random.random_bool(0.4);

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use itertools::Itertools;
 use jtfarm_model::ThreadPattern;
 
-use crate::probe::{Hit, MOST_LOGGED};
+use crate::probe::{Hit, MOST_LOGGED, most_hits_in_jdk};
 use crate::program::Program;
 use crate::source_file::Origin;
 
@@ -38,7 +38,7 @@ pub struct Visits {
     pub has_several_threads: bool,
     pub jvms: u32,
     pub most_in_a_jvm: u32,
-    /// `None` if it ran too often to be counted.
+    /// `None` if it ran too often to be counted. In the JDK it is only a bound.
     pub most_in_a_thread: Option<u32>,
     /// A thread began here, so a pause makes it start late.
     pub is_first: bool,
@@ -77,6 +77,7 @@ impl Observation {
             .map(|hit| last_seen.insert(thread_of(hit), hit.millis).map(|last| hit.millis - last))
             .collect();
         let logged = hits.iter().counts_by(|hit| (hit.probe, hit.jvm));
+        let by_line = hits.iter().into_group_map_by(|hit| hit.probe);
 
         let threads_in_files =
             hits.iter().map(|hit| (program.file_index(hit.probe), thread_of(hit))).unique();
@@ -92,8 +93,11 @@ impl Observation {
         let summarize = |((line, kind), indexes): ((usize, ThreadPattern), Vec<usize>)| {
             let own = || indexes.iter().map(|&index| &hits[index]);
             let (by_jvm, by_thread) = (own().counts_by(|hit| hit.jvm), own().counts_by(thread_of));
-            let is_counted = program.file_of(line).origin != Origin::Jdk
-                && by_jvm.keys().all(|&jvm| logged[&(line, jvm)] < MOST_LOGGED as usize);
+            let is_counted = by_jvm.keys().all(|&jvm| logged[&(line, jvm)] < MOST_LOGGED as usize);
+            let most_in_a_thread = match program.file_of(line).origin {
+                Origin::Jdk => most_hits_in_jdk(by_line[&line].iter().copied()),
+                _ => by_thread.values().max().filter(|_| is_counted).map(|&most| most as u32),
+            };
             // The numbers in other names may be ports or addresses, which the next run does not have.
             let only_name = own().map(|hit| &hit.thread_name).all_equal_value().ok();
             let only_name = only_name.filter(|name| name.len() < 20 && name.starts_with("Thread-"));
@@ -103,11 +107,7 @@ impl Observation {
                 has_several_threads: by_thread.len() > by_jvm.len(),
                 jvms: by_jvm.len() as u32,
                 most_in_a_jvm: by_jvm.into_values().max().unwrap_or(0) as u32,
-                most_in_a_thread: by_thread
-                    .into_values()
-                    .max()
-                    .filter(|_| is_counted)
-                    .map(|most| most as u32),
+                most_in_a_thread,
                 is_first: indexes.iter().any(|&index| gaps[index].is_none()),
                 follows_wait: indexes.iter().any(|&index| gaps[index] >= Some(WAIT_MILLIS)),
                 is_near_other_thread: indexes.iter().any(|index| near.contains(index)),

@@ -17,6 +17,7 @@ pub const HOOK: &[u8] = include_bytes!("../java/java/lang/JtfarmHook.class");
 pub const MAX_PROBES: usize = 1 << 22;
 /// As in the Java class.
 pub const MOST_LOGGED: u32 = 200;
+const MOST_COUNTED_IN_JDK: u32 = 64;
 
 const COMPILED: &[u8] = include_bytes!("../java/jtfarm/Probe.class");
 /// The constant with its length.
@@ -34,6 +35,14 @@ pub struct Hit {
     pub thread_name: String,
     /// On a clock that all of the JVMs share.
     pub millis: i64,
+    /// How often an observed line of the JDK had run by then. Not all of those hits are logged.
+    count_in_jdk: u32,
+}
+
+/// How often a line of the JDK has run at most in any JVM, going by its logged hits. `None` if it ran too often.
+pub fn most_hits_in_jdk<'a>(hits: impl Iterator<Item = &'a Hit>) -> Option<u32> {
+    let count = hits.map(|hit| hit.count_in_jdk).max()?;
+    [4, 16, MOST_COUNTED_IN_JDK].into_iter().find(|&next_logged| count < next_logged).map(|it| it - 1)
 }
 
 /// What the probes of one run do.
@@ -79,13 +88,14 @@ pub fn read_hits(logs: &Path, probes: usize) -> Vec<Hit> {
         room -= fs::File::open(file.path()).and_then(|it| it.take(room).read_to_end(&mut bytes)).unwrap_or(0)
             as u64;
         let parse = |line: &str| {
-            let (probe, nanos, thread, name) = line.splitn(4, ' ').collect_tuple()?;
+            let (probe, count, nanos, thread, name) = line.splitn(5, ' ').collect_tuple()?;
             Some(Hit {
                 probe: probe.parse().ok().filter(|&probe| probe < probes)?,
                 jvm,
                 thread: thread.parse().ok()?,
                 thread_name: name.to_owned(),
                 millis: nanos.parse::<i64>().ok()? / 1_000_000,
+                count_in_jdk: count.parse().ok()?,
             })
         };
         hits.extend(String::from_utf8_lossy(&bytes).lines().filter_map(parse));

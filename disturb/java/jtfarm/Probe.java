@@ -13,8 +13,9 @@ import java.util.function.IntConsumer;
 public final class Probe implements IntConsumer {
     /** A line is logged this often in each JVM. After that it costs next to nothing. */
     private static final int MOST_LOGGED = 200;
-    /** The JDK has far more lines. One is logged only when another thread comes to it, and only this often. */
-    private static final int MOST_LOGGED_IN_JDK = 6;
+    /** The JDK has far more lines. One is logged at its hits 1, 4, 16 and this, and a few times when the thread changes. */
+    private static final int MOST_COUNTED_IN_JDK = 64;
+    private static final int MOST_LOGGED_IN_JDK = 10;
 
     /**
      * jtfarm replaces this text. Its lines are the directory for logs, the number of probes, and whether the JDK has
@@ -26,6 +27,7 @@ public final class Probe implements IntConsumer {
     /** Bytes, since the JDK has some hundred thousand probes, and a test may have a small heap. */
     private static final byte[] LOGGED = new byte[Integer.parseInt(SETTINGS[1])];
     private static final byte[] LAST_THREAD = new byte[LOGGED.length];
+    private static final byte[] HITS_IN_JDK = new byte[LOGGED.length];
     private static final Probe[] SITES = readSites();
     private static final FileOutputStream LOG = openLog();
     /** Set while a thread is in a probe, since the JDK code that it calls from there may have probes too. */
@@ -67,11 +69,17 @@ public final class Probe implements IntConsumer {
     }
 
     private static boolean isNews(int probe) {
-        if ((LOGGED[probe] & 0xff) >= MOST_LOGGED_IN_JDK) {
-            return false;
+        if (HITS_IN_JDK[probe] < MOST_COUNTED_IN_JDK) {
+            int hits = ++HITS_IN_JDK[probe];
+            if (hits == 1 || hits == 4 || hits == 16 || hits == MOST_COUNTED_IN_JDK) {
+                return true;
+            }
         }
-        byte thread = (byte) (System.identityHashCode(Thread.currentThread()) | 1);
-        return LAST_THREAD[probe] != thread;
+        return (LOGGED[probe] & 0xff) < MOST_LOGGED_IN_JDK && LAST_THREAD[probe] != tag(Thread.currentThread());
+    }
+
+    private static byte tag(Thread thread) {
+        return (byte) (System.identityHashCode(thread) | 1);
     }
 
     private boolean mayBeDue() {
@@ -149,12 +157,13 @@ public final class Probe implements IntConsumer {
         }
         Thread thread = Thread.currentThread();
         LOGGED[probe] = (byte) (count + 1);
-        LAST_THREAD[probe] = (byte) (System.identityHashCode(thread) | 1);
+        LAST_THREAD[probe] = tag(thread);
         if (LOG == null) {
             return;
         }
         String name = thread.getName().replace('\n', ' ');
-        String line = probe + " " + System.nanoTime() + " " + System.identityHashCode(thread) + " " + name + "\n";
+        String line = probe + " " + HITS_IN_JDK[probe] + " " + System.nanoTime() + " "
+                + System.identityHashCode(thread) + " " + name + "\n";
         try {
             LOG.write(line.getBytes("UTF-8"));
         } catch (IOException diskIsFull) {

@@ -1,9 +1,9 @@
 //! Which of a search's arms get the next runs.
 //!
-//! An arm that may be about to prove itself comes first. Of the rest of the time, random disturbances get one half
-//! and flags and conditions the other, so that neither kind of bug waits for the candidates of the other.
+//! An arm that may be about to prove itself comes first. Of the rest of the time, random disturbances get two
+//! thirds and flags and conditions one, so that neither kind of bug waits for the candidates of the other.
 
-use jtfarm_model::{Disturbance, RandomKind, SearchArm, Trials};
+use jtfarm_model::{RandomKind, SearchArm, Trials};
 
 use super::Cells;
 use super::arms::{Arms, is_lead, is_open};
@@ -20,10 +20,10 @@ const SHARES_PER_FAILURE: f64 = 10.0;
 const MOST_RANDOM_FAILURES: f64 = 2.0;
 /// The share of random disturbances that are combined with other candidates by lot.
 const SHARE_OF_RANDOM_COMBINATION: f64 = 0.1;
-/// Short pauses show more races than the other disturbances do, and give the best answers.
-const SHARES_OF_SHORT_PAUSES: f64 = 2.0;
-/// The JDK's lines are far more than the test's, and a site there says less. They start this many runs behind.
-const RUNS_BEFORE_JDK: f64 = 3.0;
+/// Disturbances show about twice as many real bugs as flags and conditions do, so they get as much more time.
+const TIME_OF_DISTURBANCES: f64 = 2.0;
+/// The JDK's lines start this many runs behind, so that a race that has a line in the test is found there.
+const RUNS_BEFORE_JDK: f64 = 1.0;
 /// The controls get about one run in this many.
 const RUNS_PER_CONTROL: f64 = 8.0;
 const GUESSED_MILLIS: u32 = 1000;
@@ -33,6 +33,15 @@ const AHEAD_MILLIS: u32 = 4000;
 /// The more runs are out, the later the search can act on what it learns.
 const MOST_RUNS_AHEAD: u32 = 32;
 
+/// Pauses in the test show more races than the other disturbances do, and give the best answers.
+fn shares_of_kind(kind: RandomKind) -> f64 {
+    match kind {
+        RandomKind::Pauses | RandomKind::LongPauses => 2.0,
+        RandomKind::Gc | RandomKind::Stalls | RandomKind::JdkPauses | RandomKind::JdkGc => 1.0,
+        RandomKind::JdkLongPauses => 0.5,
+    }
+}
+
 pub struct Allotment {
     /// For each arm, whether it may have runs at all.
     pub is_allowed: Vec<bool>,
@@ -40,7 +49,7 @@ pub struct Allotment {
 }
 
 impl Allotment {
-    /// How many of its half's runs an arm deserves, in no unit. `plain` is how many arms have no disturbances.
+    /// How many of its side's runs an arm deserves, in no unit. `plain` is how many arms have no disturbances.
     fn shares(&self, arms: &Arms, index: usize, plain: usize, cells: &dyn Cells) -> f64 {
         let arm = &arms.all[index];
         if !self.is_allowed[index] || !is_open(arm, cells) || is_lead(arm) {
@@ -60,8 +69,7 @@ impl Allotment {
         let millis = arm.trials.as_ref().and_then(|trials| cells.millis(trials.cell));
         let slowness =
             millis.zip(cells.millis(arm.base)).map_or(1.0, |(own, usual)| f64::from(own) / f64::from(usual));
-        let pauses_briefly = arm.variation.disturbances.contains(&Disturbance::Random(RandomKind::Pauses));
-        let weight = if pauses_briefly { SHARES_OF_SHORT_PAUSES } else { 1.0 };
+        let weight: f64 = arm.variation.random_kinds().map(shares_of_kind).product();
         // A kind of disturbance that is slow by design should not take the time of the others.
         let cost = if arm.variation.is_random() { slowness } else { slowness.sqrt() };
         weight * promise / (1.0 + side_effects).powi(2) / cost.max(1.0)
@@ -92,8 +100,8 @@ impl Allotment {
         let urgent: Vec<u64> = indexes.clone().map(|index| self.urgent_runs(arms, index, cells)).collect();
         let has_plain_candidates = (arms.controls..arms.all.len())
             .any(|index| shares[index] > 0.0 && !arms.all[index].variation.is_random());
-        // The time that disturbances get, as a multiple of the rest. The controls alone do not need a half.
-        let random_time = if has_plain_candidates { 1.0 } else { 2.0 * RUNS_PER_CONTROL };
+        // The time that disturbances get, as a multiple of the rest. The controls alone need less.
+        let random_time = if has_plain_candidates { TIME_OF_DISTURBANCES } else { 2.0 * RUNS_PER_CONTROL };
         let mut wanted: u32 = arms.all.iter().map(|arm| arm.wanted).sum();
         let usual = (0..arms.controls).filter_map(|index| cells.millis(arms.all[index].base)).max();
         // Once something has failed, the runs that follow it up must not wait behind others.
