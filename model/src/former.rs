@@ -61,9 +61,13 @@ impl Rules {
         let rules: Vec<Option<&Rule>> = signatures.iter().map(|signature| self.find(signature)).collect();
         let of_version_1: HashSet<String> =
             signatures.iter().filter(|it| it.is_of_version_1()).map(|it| it.id.clone()).collect();
-        // The group that keeps an id is that of the failures that have no other, or else the one without a rule.
+        // The group that keeps an id is that of the failures that have no other, or else the one without a rule,
+        // or else the one whose rule has nothing to do with a former signature.
         let mut claims: Vec<_> = signatures.iter().zip(&rules).collect();
-        claims.sort_by_key(|(signature, rule)| (signature.former.is_some(), rule.is_some()));
+        claims.sort_by_cached_key(|&(signature, rule)| {
+            let is_for_former = || self.find(&Signature { former: None, ..(**signature).clone() }) != *rule;
+            (signature.former.is_some(), rule.is_some(), rule.is_some() && is_for_former())
+        });
         let mut keepers: HashMap<String, Option<&Rule>> = HashMap::new();
         for (signature, rule) in claims {
             keepers.entry(signature.id.clone()).or_insert(*rule);
