@@ -78,6 +78,12 @@ impl<'a> List<'a> {
     }
 }
 
+/// A bug as one word of a list of bugs. OpenJDK's lists have bare numbers; others have URLs or other trackers' ids.
+fn as_listed(bug: &str) -> String {
+    let number = bug.strip_prefix("JDK-").filter(|number| number.parse::<u64>().is_ok());
+    number.unwrap_or(bug).split_whitespace().join("_").replace(',', "%2C")
+}
+
 pub fn write(report: &Report, builds: &[Build], out: &mut impl Write) -> io::Result<()> {
     let causes = by_cell(report);
     let tests =
@@ -100,11 +106,8 @@ pub fn write(report: &Report, builds: &[Build], out: &mut impl Write) -> io::Res
             let platforms: BTreeSet<_> = failing.iter().map(|cell| cell.label.platform).collect();
             let groups =
                 failing.iter().filter_map(|cell| causes.get(&cell.cell)).flatten().map(|(group, _)| *group);
-            let number = |bug: &String| {
-                Some(bug.trim_start_matches("JDK-").to_owned()).filter(|it| it.parse::<u64>().is_ok())
-            };
-            let bugs =
-                groups.clone().filter_map(|group| number(group.bug.as_ref()?)).sorted().dedup().join(",");
+            let bugs = groups.clone().filter_map(|group| Some(as_listed(group.bug.as_ref()?)));
+            let bugs = bugs.sorted().dedup().join(",");
             let line = format!(
                 "{test} {} {} {}",
                 if bugs.is_empty() { NO_BUG } else { &bugs },
@@ -147,4 +150,16 @@ pub fn write(report: &Report, builds: &[Build], out: &mut impl Write) -> io::Res
         tests.values().flatten().try_for_each(|line| writeln!(out, "{}", printable(line).trim_end()))?;
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_bug_of_any_tracker_is_one_word_of_the_line() {
+        assert_eq!(as_listed("JDK-8000001"), "8000001");
+        assert_eq!(as_listed("https://example.org/issues/12#c1"), "https://example.org/issues/12#c1");
+        assert_eq!(as_listed("TEAM 12,\n13"), "TEAM_12%2C_13");
+    }
 }
