@@ -21,6 +21,8 @@ pub struct Cause {
     pub title: String,
     pub lines: String,
     pub crashed: bool,
+    /// A process aborted, and no report says why.
+    pub is_unexplained_abort: bool,
 }
 
 impl Cause {
@@ -34,6 +36,7 @@ impl Cause {
             title,
             lines: String::new(),
             crashed: false,
+            is_unexplained_abort: false,
         }
     }
 
@@ -63,6 +66,10 @@ impl Cause {
 
     pub fn crashing(self) -> Self {
         Self { crashed: true, ..self }
+    }
+
+    pub fn of_kind(self, kind: FailureKind) -> Self {
+        Self { kind, ..self }
     }
 
     /// Adds raw lines from the start of `text`, as far as there is room.

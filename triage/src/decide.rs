@@ -4,18 +4,23 @@ use jtfarm_model::FailureKind;
 
 use crate::cause::Cause;
 use crate::crash::{self, Crash, Owner};
-use crate::java::{self, Frame, Trace};
+use crate::java::{self, Trace};
 use crate::status::Status;
 use crate::template::template;
-use crate::text::{after, last_lines, rfind};
-use crate::{FailedRun, child, compile, start_up, timeout};
+use crate::text::{after, last_lines};
+use crate::{FailedRun, Version, child, compile, exit_code, shared, start_up, stock_ending, timeout};
 
 /// How jtreg's status starts when an agent JVM has died under an action.
 const AGENT_LOST: &str = "Agent communication error";
 
-pub fn cause_of(run: &FailedRun) -> Cause {
+pub fn cause_of(run: &FailedRun, version: Version) -> Cause {
+    let cause = choose(run, version);
+    version.if_current(|| crash::abort::explained(&cause, run)).unwrap_or(cause)
+}
+
+fn choose(run: &FailedRun, version: Version) -> Cause {
     let status = Status::parse(run.status);
-    let crashes = crash::all_in(run);
+    let crashes = crash::all_in(run, version);
     // A JVM that lived to report an exception is blamed for a crash only on proof that it was its own.
     let is_own = |crash: &&Crash| match crash.owner(run) {
         Owner::Test => true,
@@ -29,7 +34,7 @@ pub fn cause_of(run: &FailedRun) -> Cause {
         return cause;
     }
     let found = match status {
-        Status::Threw(thrown) => return after_exception(run, thrown, &crashes),
+        Status::Threw(thrown) => return after_exception(run, thrown, &crashes, version),
         Status::TimedOut => return timeout::cause(run),
         Status::NeedsNativePath => Some(
             Cause::shared(
@@ -39,14 +44,18 @@ pub fn cause_of(run: &FailedRun) -> Cause {
             .shown_by(run.status),
         ),
         Status::CompilationFailed => start_up::of_test_jvm(run).or_else(|| compile::cause(run)),
-        Status::Exited(code) => after_exit(run, code, &crashes),
-        Status::AgentError(reason) => {
-            Some(start_up::of_test_jvm(run).unwrap_or_else(|| agent_error(run, reason)))
-        }
+        Status::Exited(code) => after_exit(run, code, &crashes, version)
+            .or_else(|| version.if_current(|| stock_ending::behind_exit(run, code))),
+        Status::AgentError(reason) => start_up::of_test_jvm(run)
+            .or_else(|| version.if_current(|| shared::harness_error(run, FailureKind::AgentError, reason)))
+            .or_else(|| Some(agent_error(run, reason))),
         Status::Error(_) | Status::Failed(_) if run.action == "probe" || run.status.trim().is_empty() => {
-            start_up::of_test_jvm(run).or_else(|| uncaught(run))
+            start_up::of_test_jvm(run).or_else(|| uncaught(run, version))
         }
-        Status::Error(_) | Status::Failed(_) => None,
+        Status::Error(reason) => {
+            version.if_current(|| shared::harness_error(run, FailureKind::TestError, reason))
+        }
+        Status::Failed(_) => None,
     };
     found.unwrap_or_else(|| by_status_alone(run, status))
 }
@@ -61,65 +70,63 @@ fn crash_of_agent(run: &FailedRun, status: Status, logged: &[Crash]) -> Option<C
         Owner::Child => false,
     };
     // With -XX:+ErrorFileToStderr both streams have the report, and only stderr has its stack.
-    let mut printed =
-        [run.agent_stderr, run.agent_stdout].into_iter().filter_map(|it| crash::quoted_in(it, logged));
+    let mut printed = [run.agent_stderr, run.agent_stdout]
+        .into_iter()
+        .filter_map(|it| crash::quoted_in(it, logged, Version::Current));
     printed
         .find(is_own)
         .map(|crash| crash.cause)
-        .or_else(|| jni_fatal_error(run.agent_stdout).filter(|_| is_lost))
+        .or_else(|| crash::abort::in_jni(run.agent_stdout).filter(|_| is_lost))
 }
 
-fn after_exception(run: &FailedRun, thrown: &str, crashes: &[Crash]) -> Cause {
+fn after_exception(run: &FailedRun, thrown: &str, crashes: &[Crash], version: Version) -> Cause {
     let (trace, earlier) = Trace::of_status(thrown, run.stderr);
     if child::is_output_check(&trace) {
-        return child::after_output_check(run, &trace, earlier, crashes);
+        return child::after_output_check(run, &trace, earlier, crashes, version);
     }
     // gtest's death tests crash on purpose, so a case that it names comes before any crash.
     java::gtest::failed_cases(run, &trace)
         .or_else(|| child::crash_behind(run, thrown, crashes))
         .or_else(|| java::gtest::unfinished_case(run, &trace))
         .or_else(|| java::ir::cause(run, &trace))
-        .or_else(|| java::methods::cause(run, &trace))
-        .or_else(|| child::start_up_behind(run, thrown))
-        .unwrap_or_else(|| java::exception::cause(&trace))
+        .or_else(|| java::methods::cause(run, &trace, version))
+        .or_else(|| version.if_current(|| child::behind_exec_driver(run, &trace)))
+        .or_else(|| child::start_up_behind(run, thrown, version))
+        .or_else(|| version.if_current(|| stock_ending::behind_exception(run, &trace, earlier)))
+        .unwrap_or_else(|| shared::exception(&trace, run.test, version))
 }
 
-fn after_exit(run: &FailedRun, code: Option<i64>, crashes: &[Crash]) -> Option<Cause> {
+fn after_exit(run: &FailedRun, code: Option<i64>, crashes: &[Crash], version: Version) -> Option<Cause> {
+    let unloaded =
+        || version.if_current(|| [run.stderr, run.stdout].into_iter().find_map(start_up::main_class));
     if run.action == "shell" {
         return child::crash_behind(run, run.status, crashes)
             .or_else(|| start_up::of_test_jvm(run).map(child::at_start_up))
-            .or_else(|| uncaught(run));
+            .or_else(|| uncaught(run, version))
+            .or_else(|| unloaded().map(child::at_start_up));
     }
     // A death by signal is the JVM's own, whatever its children did before.
-    if code.is_some_and(|code| code > 128) {
-        return jni_fatal_error(run.stdout).filter(|_| code == Some(134));
+    if code.is_some_and(exit_code::is_signal) {
+        return crash::abort::in_jni(run.stdout).filter(|_| code == Some(exit_code::ABORTED));
     }
     let launcher_gave_up = code == Some(1);
     let start_up = launcher_gave_up.then(|| start_up::of_test_jvm(run)).flatten();
     start_up.or_else(|| child::crash_behind(run, "", crashes)).or_else(|| match run.action {
         "compile" | "build" => compile::cause(run),
-        _ if launcher_gave_up => uncaught(run),
+        _ if launcher_gave_up => uncaught(run, version).or_else(|| unloaded().map(child::at_start_up)),
         _ => None,
     })
 }
 
-/// JNI's `FatalError` and `-Xcheck:jni` abort without writing an hs_err file.
-fn jni_fatal_error(stdout: &str) -> Option<Cause> {
-    let report = &stdout[rfind(stdout, "FATAL ERROR in native method: ")?..];
-    let method = report.lines().nth(1).and_then(Frame::parse);
-    let cause = Cause::local(FailureKind::VmError, template(report)).and(method.as_ref().map(Frame::name));
-    Some(cause.shown_by_lines(report.lines().take(12)).crashing())
-}
-
-fn uncaught(run: &FailedRun) -> Option<Cause> {
-    Trace::uncaught(run.stderr).map(|trace| java::exception::cause(&trace))
+fn uncaught(run: &FailedRun, version: Version) -> Option<Cause> {
+    Trace::uncaught(run.stderr).map(|trace| shared::exception(&trace, run.test, version))
 }
 
 fn agent_error(run: &FailedRun, reason: &str) -> Cause {
     // How the socket broke, at end of file or by a reset, is chance.
     let subtype = if reason.starts_with(AGENT_LOST) { AGENT_LOST.to_owned() } else { template(reason) };
     let cause = Cause::local(FailureKind::AgentError, &subtype).shown_by(run.status);
-    match uncaught(run) {
+    match Trace::uncaught(run.stderr).map(|trace| java::exception::cause(&trace)) {
         Some(inner) => {
             cause.titled(format!("{subtype} after {}", inner.title)).shown_by(&inner.lines).and(inner.key)
         }
@@ -129,7 +136,7 @@ fn agent_error(run: &FailedRun, reason: &str) -> Cause {
 
 fn by_status_alone(run: &FailedRun, status: Status) -> Cause {
     let cause = match status {
-        Status::Exited(Some(code)) => bare_exit(code),
+        Status::Exited(Some(code)) => exit_code::cause(code),
         Status::Exited(None) => Cause::local(FailureKind::BareExit, "The test called exit"),
         Status::Error(reason) => Cause::local(FailureKind::TestError, template(reason)),
         Status::Failed("") => Cause::local(FailureKind::BareExit, "Failed, and gave no reason"),
@@ -143,19 +150,4 @@ fn by_status_alone(run: &FailedRun, status: Status) -> Cause {
         .shown_by(run.status)
         .shown_by_lines(last_lines(run.stderr, 10))
         .shown_by_lines(last_lines(run.stdout, 10))
-}
-
-fn bare_exit(code: i64) -> Cause {
-    let (meaning, crashed) = match code {
-        97 => (" (the test reported failure)", false),
-        132 => (" (SIGILL)", true),
-        134 => (" (SIGABRT)", true),
-        135 => (" (SIGBUS)", true),
-        137 => (" (SIGKILL)", false),
-        139 => (" (SIGSEGV)", true),
-        143 => (" (SIGTERM)", false),
-        _ => ("", false),
-    };
-    let cause = Cause::local(FailureKind::BareExit, code.to_string());
-    Cause { crashed, ..cause.titled(format!("Exit code {code}{meaning}")) }
 }

@@ -1,23 +1,26 @@
 //! Groups failures by cause: a run's output goes in, and a signature comes out.
 //!
-//! This crate does no I/O, and takes time linear in its input. `docs/signatures.md` says what each
-//! kind of signature keeps and drops.
+//! A diagnosis does no I/O, and takes time linear in its input. `docs/signatures.md` says what each
+//! kind of signature keeps and drops. Only [`intake`] reads files: those that other harnesses have left.
 
 mod cause;
 mod child;
 mod compile;
 mod crash;
 mod decide;
+mod exit_code;
 mod java;
 mod result_file;
+mod shared;
 mod start_up;
 mod status;
+mod stock_ending;
 mod template;
 mod text;
 mod thread_dump;
 mod timeout;
 
-use jtfarm_model::{FailureKind, Signature};
+use jtfarm_model::{FailureKind, FormerSignature, Signature};
 
 use crate::cause::Cause;
 pub use crate::result_file::{PROBE, bytes_to_diagnose, diagnose_result, is_crash_log, reports_crash};
@@ -26,6 +29,23 @@ pub use crate::thread_dump::{JSON_DUMP_PREFIX, is_thread_dump};
 
 /// The version of the algorithm. Raise it with any change that gives some failure another id.
 pub const VERSION: u32 = 2;
+
+/// Which version of the algorithm reads a run.
+///
+/// Rules, baselines and history hold the ids of version 1, so every failure is read by both. A change
+/// that gives some failure another id must leave what [`Version::First`] makes of it as it is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Version {
+    First,
+    Current,
+}
+
+impl Version {
+    /// What `find` finds, unless this is the first version, which did not look.
+    fn if_current<T>(self, find: impl FnOnce() -> Option<T>) -> Option<T> {
+        if self == Self::Current { find() } else { None }
+    }
+}
 
 /// What one failed run left behind. Any part may be empty.
 #[derive(Clone, Copy, Debug, Default)]
@@ -38,6 +58,8 @@ pub struct FailedRun<'a> {
     pub status: &'a str,
     /// The section's `messages` stream, which holds the thread dumps of a timeout.
     pub messages: &'a str,
+    /// The test's thread as the files beside the result show it, in jstack's format.
+    pub dumped_threads: &'a str,
     /// The section's standard output. javac's diagnostics may be here or in `stderr`.
     pub stdout: &'a str,
     pub stderr: &'a str,
@@ -57,8 +79,12 @@ pub struct Diagnosis {
 
 /// Names the cause of a failed run. It is never a host fault, since output is no evidence about the host.
 pub fn diagnose(run: &FailedRun) -> Diagnosis {
-    let cause = decide::cause_of(run);
-    Diagnosis { crashed: cause.crashed, signature: cause.sign(run.test) }
+    let cause = decide::cause_of(run, Version::Current);
+    let (crashed, mut signature) = (cause.crashed, cause.sign(run.test));
+    let as_first_read = FailedRun { dumped_threads: "", agent_stdout: "", agent_stderr: "", ..*run };
+    let Signature { id, title, lines, .. } = decide::cause_of(&as_first_read, Version::First).sign(run.test);
+    signature.former = (id != signature.id).then_some(FormerSignature { id, title, lines });
+    Diagnosis { signature, crashed }
 }
 
 /// The signature of a fault of the machine, such as a full disk.

@@ -3,8 +3,8 @@
 use jtfarm_jtreg::jtr::{Jtr, Section};
 use jtfarm_model::{Outcome, Signature};
 
-use crate::FailedRun;
 use crate::thread_dump::{as_jstack, is_thread_dump};
+use crate::{FailedRun, Version};
 
 /// The name of the section that stands for jtreg's own start-up.
 pub const PROBE: &str = "probe";
@@ -26,7 +26,7 @@ pub fn is_crash_log(path: &str) -> bool {
 
 /// Whether this text reports a crash, in HotSpot's or OpenJ9's format for a file.
 pub fn reports_crash(text: &str) -> bool {
-    crate::crash::from_log(text).is_some()
+    crate::crash::from_log(text, Version::Current).is_some()
 }
 
 /// The outcome and signature of a test that did not pass. `files` are the texts of its crash logs and thread dumps.
@@ -34,10 +34,10 @@ pub fn diagnose_result(jtr: &Jtr, files: &[String]) -> (Outcome, Signature) {
     let section = jtr.failed_section();
     let stream = |name| section.map_or("", |section| section.stream(name));
     let action = section.map_or("", |section| &section.name);
-    let (mut messages, mut crash_logs) = (stream("messages").to_owned(), Vec::new());
+    let (mut dumped_threads, mut crash_logs) = (String::new(), Vec::new());
     for text in files {
         match as_jstack(text) {
-            Some(thread) => messages += &thread,
+            Some(thread) => dumped_threads += &thread,
             None => crash_logs.push(text.as_str()),
         }
     }
@@ -45,7 +45,8 @@ pub fn diagnose_result(jtr: &Jtr, files: &[String]) -> (Outcome, Signature) {
         test: if action == PROBE { "" } else { jtr.property("test") },
         action,
         status: &jtr.status.to_string(),
-        messages: &messages,
+        messages: stream("messages"),
+        dumped_threads: &dumped_threads,
         stdout: section.map_or("", Section::stdout),
         stderr: stream("System.err"),
         agent_stdout: stream("stdout"),

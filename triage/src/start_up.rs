@@ -53,6 +53,29 @@ pub fn anywhere_in(text: &str) -> Option<Cause> {
     })
 }
 
+/// Why the launcher of some JVM whose output is in `text` found nothing to run.
+pub fn main_class(text: &str) -> Option<Cause> {
+    const COMPLAINTS: &[&str] = &[
+        "Error: Could not find or load main class ",
+        "Error: LinkageError occurred while loading main class ",
+        "Error: Unable to initialize main class ",
+        "Error: Unable to load main class ",
+        "Error: Main method not found in class ",
+        "Error: Unable to access jarfile ",
+        "Error: Invalid or corrupt jarfile ",
+        "no main manifest attribute, in ",
+    ];
+    let report = &text[COMPLAINTS.iter().filter_map(|complaint| rfind(text, complaint)).max()?..];
+    let mut lines = report.lines().map(without_quoting);
+    let complaint = template(before(lines.next()?.trim_start_matches("Error: "), ", please define"));
+    // That the class itself was not found adds nothing, and JDK 8 does not say it.
+    let detail = Trace::starting(lines.next().unwrap_or("").trim_start_matches("Caused by: "))
+        .filter(|trace| !complaint.ends_with(&template(trace.root().message)))
+        .map(|trace| format!(" ({}: {})", trace.root().name(), template(trace.root().message)));
+    let cause = Cause::shared(FailureKind::VmStartUp, complaint + &detail.unwrap_or_default());
+    Some(cause.shown_by_lines(report.lines().take(4)))
+}
+
 fn after_opening(text: &str) -> Option<Cause> {
     let report = &text[rfind(text, OPENING)?..];
     let detail = after(report, "\n").unwrap_or("").trim_start();

@@ -11,7 +11,9 @@ use crate::thread_dump::TEST_THREADS;
 pub fn cause(run: &FailedRun) -> Cause {
     let action = if run.action.is_empty() { "action" } else { run.action };
     let cause = Cause::local(FailureKind::Timeout, action).shown_by(run.status);
-    let Some(stack) = [run.messages, run.stdout, run.stderr].into_iter().find_map(test_thread) else {
+    let Some(stack) =
+        [run.messages, run.dumped_threads, run.stdout, run.stderr].into_iter().find_map(test_thread)
+    else {
         return cause.titled(format!("Timeout of {action}, with no stack of the test's thread"));
     };
     let frames: Vec<_> = stack.iter().filter_map(|line| Frame::parse(line)).collect();

@@ -3,8 +3,9 @@
 use jtfarm_model::FailureKind;
 use jtfarm_model::text::shorten;
 
-use super::Crash;
-use super::native_frame::NativeFrame;
+use super::native_frame::{NativeFrame, c_library_function};
+use super::{Crash, abort};
+use crate::Version;
 use crate::cause::Cause;
 use crate::template::template;
 use crate::text::{
@@ -23,9 +24,9 @@ const PROVOKING_FLAGS: &[&str] = &[
     "-XX:DiagnoseSyncOnValueBasedClasses=1",
 ];
 
-pub fn from_log(log: &str) -> Option<Crash<'_>> {
+pub fn from_log(log: &str, version: Version) -> Option<Crash<'_>> {
     let at = [FATAL, NO_MEMORY].into_iter().filter_map(|banner| find(log, banner)).min()?;
-    let report = Report::read(&log[at..], stack_of(log));
+    let report = Report::read(&log[at..], stack_of(log), version);
     let command_line = field(log, "\nCommand Line: ");
     let provoked = command_line.is_some_and(|line| contains_any(line, PROVOKING_FLAGS))
         || report.stack.iter().any(|line| line.contains("VMError::controlled_crash"));
@@ -33,10 +34,10 @@ pub fn from_log(log: &str) -> Option<Crash<'_>> {
 }
 
 /// The last report in `output`, and where it starts.
-pub fn from_output(output: &str) -> Option<(usize, Crash<'static>)> {
+pub fn from_output(output: &str, version: Version) -> Option<(usize, Crash<'static>)> {
     let at = [FATAL, NO_MEMORY].into_iter().filter_map(|banner| rfind(output, banner)).max()?;
     // With -XX:+ErrorFileToStdout the whole log is here.
-    let report = Report::read(&output[at..], stack_of(&output[at..]));
+    let report = Report::read(&output[at..], stack_of(&output[at..]), version);
     let quoted = !from_line_of(output, at).starts_with('#');
     Some((at, Crash { pid: report.pid(), quoted, ..Crash::new(report.cause()) }))
 }
@@ -54,15 +55,16 @@ struct Report<'a> {
     /// The lines that start with `#`, without it. The first is the banner.
     header: Vec<&'a str>,
     stack: Vec<&'a str>,
+    version: Version,
 }
 
 impl<'a> Report<'a> {
-    fn read(text: &'a str, stack: Vec<&'a str>) -> Self {
+    fn read(text: &'a str, stack: Vec<&'a str>, version: Version) -> Self {
         // Other threads may print in between, and a parent may put a prefix on every line.
         let lines = text.lines().take(60).take_while(|line| !line.starts_with("-----"));
         let header =
             lines.filter_map(|line| Some(line.split_once('#')?.1.trim())).filter(|line| !line.is_empty());
-        Self { header: header.collect(), stack }
+        Self { header: header.collect(), stack, version }
     }
 
     fn pid(&self) -> Option<i64> {
@@ -79,12 +81,30 @@ impl<'a> Report<'a> {
         self.stack.iter().filter_map(|line| NativeFrame::parse(line)).filter(|frame| !frame.reports_errors())
     }
 
+    fn problematic_frame(&self) -> Option<NativeFrame<'a>> {
+        NativeFrame::parse(
+            self.header.iter().skip_while(|line| !line.starts_with("Problematic frame")).nth(1)?,
+        )
+    }
+
+    /// Whether the report ends before it has said what went wrong.
+    fn is_cut_short(&self) -> bool {
+        let has_versions = self.header.iter().any(|line| line.starts_with("JRE version"));
+        // Where a parent quotes the report, its closing bracket follows the last line.
+        let has_message = self.line(2).contains(char::is_alphabetic);
+        !(has_versions || has_message && self.line(1).contains("Error"))
+    }
+
     fn cause(&self) -> Cause {
         let what = self.line(1);
         let cause = if self.line(0).contains("insufficient memory") {
-            out_of_memory(what)
+            let is_told = self.version == Version::First || what.contains(char::is_alphabetic);
+            if is_told { out_of_memory(what) } else { abort::cut_short() }
         } else if starts_with_any(what, &["SIG", "EXCEPTION_"]) {
             self.signal(what)
+        } else if self.version == Version::Current && self.is_cut_short() {
+            let place = Some(source_file(what)).filter(|file| !file.is_empty());
+            abort::cut_short().and(place)
         } else {
             self.internal_error(what)
         };
@@ -96,8 +116,7 @@ impl<'a> Report<'a> {
     }
 
     fn internal_error(&self, what: &str) -> Cause {
-        let file =
-            after(what, "(").map_or("", |place| before(before(file_name(before(place, ")")), ":"), ","));
+        let file = source_file(what);
         let message = Some(self.line(2)).filter(|line| !line.starts_with("JRE version")).unwrap_or("");
         if contains_any(message, &["CodeCache is full", "Out of space in CodeCache", "CodeCache: no room"]) {
             return Cause::full_code_cache();
@@ -109,7 +128,10 @@ impl<'a> Report<'a> {
             }
             _ => template(message),
         };
-        let function = self.frames().next().and_then(|frame| frame.symbol).unwrap_or_default();
+        let printed =
+            || self.version.if_current(|| self.problematic_frame().filter(|it| !it.reports_errors()));
+        let function =
+            self.frames().next().or_else(printed).and_then(|frame| frame.symbol).unwrap_or_default();
         let headline = if message.is_empty() { "Internal Error".to_owned() } else { headline(message) };
         let place =
             [file, &function].into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(", ");
@@ -120,13 +142,12 @@ impl<'a> Report<'a> {
     fn signal(&self, what: &str) -> Cause {
         let signal = before(what, " ");
         // The sender is `kill`, or from JDK 26 on the handler of a handshake's or a safepoint's timeout.
-        if let Some(sender) = after(what, "(sent by ").map(|rest| before(rest, ")")) {
+        let sender = after(what, "(sent by ").map(|rest| before(rest, ")"));
+        if let Some(sender) = sender.filter(|&sender| sender == "kill" || self.version == Version::Current) {
             // Where the thread happened to be says nothing.
             return Cause::local(FailureKind::Signal, format!("{signal} sent by {sender}"));
         }
-        let named = self.header.iter().skip_while(|line| !line.starts_with("Problematic frame")).nth(1);
-        let Some(top) = named.and_then(|line| NativeFrame::parse(line)).or_else(|| self.frames().next())
-        else {
+        let Some(top) = self.problematic_frame().or_else(|| self.frames().next()) else {
             return Cause::local(FailureKind::Signal, format!("{signal} in an unknown frame"));
         };
         let callers = |count| {
@@ -145,7 +166,11 @@ impl<'a> Report<'a> {
             Some(symbol) if top.is_in_c_library() => {
                 let callers = callers(1);
                 let has_caller = !callers.is_empty();
-                (before(symbol.trim_start_matches('_'), "_"), callers, has_caller)
+                let function = match self.version {
+                    Version::First => before(symbol.trim_start_matches('_'), "_"),
+                    Version::Current => c_library_function(symbol),
+                };
+                (function, callers, has_caller)
             }
             Some(symbol) => (symbol.as_str(), Vec::new(), true),
             None => (top.library.unwrap_or("unknown code"), callers(2), false),
@@ -154,6 +179,11 @@ impl<'a> Report<'a> {
         let title = callers.first().map_or(key.clone(), |caller| format!("{key}, under {caller}"));
         Cause { across_tests, ..Cause::shared(FailureKind::Signal, key).and(callers).titled(title) }
     }
+}
+
+/// `a.cpp` from `Internal Error (/src/a.cpp:12), pid=1, tid=2`.
+fn source_file(what: &str) -> &str {
+    after(what, "(").map_or("", |place| before(before(file_name(before(place, ")")), ":"), ","))
 }
 
 /// An assert's expression as it is written, and the template of the rest.

@@ -1,13 +1,15 @@
 //! Finds the crashes of a run, and tells whose they are.
 
+pub mod abort;
 mod hotspot;
 mod native_frame;
 mod openj9;
 
-use crate::FailedRun;
+pub use self::openj9::exception_in_javacore;
 use crate::cause::Cause;
 use crate::child::QUOTE;
 use crate::text::{contains_any, number_after, rfind};
+use crate::{FailedRun, Version};
 
 /// One JVM's death, from its log if there is one and else from what it printed.
 #[derive(Clone, Debug)]
@@ -65,17 +67,17 @@ impl Crash<'_> {
     }
 }
 
-pub fn from_log(log: &str) -> Option<Crash<'_>> {
-    hotspot::from_log(log).or_else(|| openj9::from_javacore(log))
+pub fn from_log(log: &str, version: Version) -> Option<Crash<'_>> {
+    hotspot::from_log(log, version).or_else(|| openj9::from_javacore(log, version))
 }
 
 /// Every crash that has a log, then the last that each stream shows.
-pub fn all_in<'a>(run: &FailedRun<'a>) -> Vec<Crash<'a>> {
-    let mut crashes: Vec<_> = run.crash_logs.iter().filter_map(|log| from_log(log)).collect();
+pub fn all_in<'a>(run: &FailedRun<'a>, version: Version) -> Vec<Crash<'a>> {
+    let mut crashes: Vec<_> = run.crash_logs.iter().filter_map(|log| from_log(log, version)).collect();
     // The order in which a directory lists its files must not choose the cause.
     crashes.sort_by(|one, other| other.cause.key.cmp(&one.cause.key));
     for stream in [run.stderr, run.stdout] {
-        if let Some(crash) = quoted_in(stream, &crashes) {
+        if let Some(crash) = quoted_in(stream, &crashes, version) {
             crashes.push(crash);
         }
     }
@@ -83,12 +85,16 @@ pub fn all_in<'a>(run: &FailedRun<'a>) -> Vec<Crash<'a>> {
 }
 
 /// The crash that `output` shows, with the detail of its log if that is among `logged`.
-pub fn quoted_in<'a>(output: &str, logged: &[Crash<'a>]) -> Option<Crash<'a>> {
-    let (at, printed, log_says_more) = match hotspot::from_output(output) {
+pub fn quoted_in<'a>(output: &str, logged: &[Crash<'a>], version: Version) -> Option<Crash<'a>> {
+    let (at, printed, log_says_more) = match hotspot::from_output(output, version) {
         Some((at, crash)) => (at, crash, true),
-        None => openj9::from_output(output).map(|(at, crash)| (at, crash, false))?,
+        None => openj9::from_output(output, version).map(|(at, crash)| (at, crash, false))?,
     };
-    let log = logged.iter().find(|log| log.pid.is_some() && log.pid == printed.pid);
+    let log = match logged {
+        // A report that ends before its process number can only be that of the one log.
+        [only] if printed.pid.is_none() && printed.cause.is_unexplained_abort => Some(only),
+        _ => logged.iter().find(|log| log.pid.is_some() && log.pid == printed.pid),
+    };
     let crash = match log {
         Some(log) if log_says_more => log.clone(),
         Some(log) => Crash { cause: printed.cause, ..log.clone() },

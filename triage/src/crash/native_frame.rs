@@ -53,6 +53,20 @@ impl<'a> NativeFrame<'a> {
     }
 }
 
+/// The function that a symbol of the C library stands for, without the marks of its aliases and versions.
+pub fn c_library_function(symbol: &str) -> &str {
+    // The library chooses among copies of these for each processor, such as `__memcpy_avx_unaligned_erms`.
+    const TUNED: &[&str] = &["mem", "str", "stp", "wcs", "wcp", "wmem", "rawmem", "bcopy", "bzero"];
+    let symbol = before(symbol, "@");
+    let symbol = symbol.strip_prefix("__GI_").unwrap_or(symbol);
+    if !symbol.starts_with("__") {
+        return symbol;
+    }
+    let name = symbol.trim_start_matches('_');
+    let name = name.strip_prefix("libc_").unwrap_or(name);
+    if starts_with_any(name, TUNED) { before(name, "_") } else { name }
+}
+
 fn java_method(name: &str) -> String {
     let (class, method) = name.rsplit_once('.').unwrap_or(("", name));
     let class = before(before(class, "+0x"), "/0x");

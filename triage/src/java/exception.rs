@@ -108,11 +108,11 @@ fn site<'a>(trace: &Trace<'a>) -> Vec<Frame<'a>> {
 }
 
 /// Where memory or stack runs out is chance.
-fn strikes_anywhere(throwable: &Throwable) -> bool {
+pub fn strikes_anywhere(throwable: &Throwable) -> bool {
     matches!(throwable.name(), "OutOfMemoryError" | "StackOverflowError")
 }
 
-fn headline(throwable: &Throwable, message: &str) -> String {
+pub fn headline(throwable: &Throwable, message: &str) -> String {
     let separator = if message.is_empty() { "" } else { ": " };
     format!("{}{separator}{message}", throwable.name())
 }

@@ -6,6 +6,8 @@ use crate::text::{before, starts_with_any};
 pub struct Frame<'a> {
     pub class: &'a str,
     pub method: &'a str,
+    /// The source file, or words such as `Unknown Source`.
+    pub file: &'a str,
     pub line: Option<u32>,
     pub native: bool,
     in_jdk_module: bool,
@@ -63,6 +65,7 @@ impl<'a> Frame<'a> {
         Some(Self {
             class,
             method,
+            file: before(place.rsplit('/').next().unwrap_or(place), ":"),
             line: place.rsplit_once(':').and_then(|(_, line)| line.parse().ok()),
             native: place.ends_with("Native Method"),
             in_jdk_module: starts_with_any(module, &["java.", "jdk."]),

@@ -6,15 +6,15 @@ use jtfarm_model::FailureKind;
 
 use super::frame::simple_name;
 use super::{Frame, Throwable, Trace, exception};
-use crate::FailedRun;
 use crate::cause::{Cause, first_and_more};
 use crate::text::{after, before, find, lines_at, starts_with_any};
+use crate::{FailedRun, Version, shared};
 
 /// `package.Class.method`, and what it threw.
 type Failed<'a> = (String, Option<Trace<'a>>);
 
 /// The set of failing methods, if `thrown` is only a runner's summary of them.
-pub fn cause(run: &FailedRun, thrown: &Trace) -> Option<Cause> {
+pub fn cause(run: &FailedRun, thrown: &Trace, version: Version) -> Option<Cause> {
     let summary = thrown.outermost().message;
     let failed = if summary.starts_with("JUnit test failure") {
         [junit_platform, junit_summary, junit_4, junit_container]
@@ -26,6 +26,9 @@ pub fn cause(run: &FailedRun, thrown: &Trace) -> Option<Cause> {
     } else {
         return None;
     };
+    if let Some(cause) = version.if_current(|| one_shared_cause(&failed, run.test)) {
+        return Some(cause);
+    }
     // Sorted and without repeats, since the order and the number of invocations vary.
     let mut causes = BTreeMap::new();
     for (method, trace) in failed {
@@ -45,6 +48,14 @@ pub fn cause(run: &FailedRun, thrown: &Trace) -> Option<Cause> {
     });
     let key = causes.keys().flat_map(|(method, key)| [method].into_iter().chain(key));
     Some(Cause::local(FailureKind::TestMethods, "").titled(title).shown_by_lines(shown).and(key))
+}
+
+/// The cause that all of the methods have, if other tests can have it too.
+fn one_shared_cause(failed: &[Failed], test: &str) -> Option<Cause> {
+    let mut causes =
+        failed.iter().map(|(_, trace)| Some(shared::exception(trace.as_ref()?, test, Version::Current)));
+    let first = causes.next()?.filter(|cause| cause.across_tests)?;
+    causes.all(|cause| cause.is_some_and(|cause| cause.key == first.key)).then_some(first)
 }
 
 /// Cuts `text` into pieces that each start with a line that `opens`.

@@ -79,6 +79,22 @@ impl<'a> Trace<'a> {
         last.or(pending).map(|at| Self::read(&text[at..]))
     }
 
+    /// Each trace that has frames, with the text before it.
+    pub fn all_in(text: &'a str) -> impl Iterator<Item = (&'a str, Self)> {
+        let mut pending = None;
+        lines_at(text).filter_map(move |(at, line)| {
+            if line.starts_with("\tat ") {
+                return pending.take().map(|start| (&text[..start], Self::read(&text[start..])));
+            }
+            let uncaught = line.strip_prefix("Exception in thread \"").and_then(|rest| after(rest, "\" "));
+            let header = uncaught.unwrap_or(line);
+            if is_header(header) {
+                pending = Some(at + line.len() - header.len());
+            }
+            None
+        })
+    }
+
     pub fn of(throwable: Throwable<'a>) -> Self {
         Self { chain: vec![throwable] }
     }

@@ -122,6 +122,7 @@ impl Sample {
             agent_stdout,
             agent_stderr,
             crash_logs: &logs,
+            ..FailedRun::default()
         })
     }
 
