@@ -9,6 +9,7 @@ mod compile;
 mod crash;
 mod decide;
 mod exit_code;
+pub mod intake;
 mod java;
 mod result_file;
 mod shared;

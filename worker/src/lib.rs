@@ -36,7 +36,6 @@ use tokio_util::sync::CancellationToken;
 use crate::cache::Cache;
 use crate::context::Context;
 use crate::driver::Driver;
-pub use crate::execute::evidence::read_crash_log;
 pub use crate::fetch::{FetchError, fetch_bundles, with_local_paths};
 pub use crate::jtreg_plugins::compile_observer;
 pub use crate::plain_paths::plain_directory;

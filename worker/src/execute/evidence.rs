@@ -37,7 +37,7 @@ struct Room {
     cores: u64,
 }
 
-pub fn read_crash_log(path: &Path) -> io::Result<String> {
+fn read_crash_log(path: &Path) -> io::Result<String> {
     let mut bytes = Vec::new();
     File::open(path)?.take(bytes_to_diagnose(&path.to_string_lossy())).read_to_end(&mut bytes)?;
     Ok(String::from_utf8_lossy(&bytes).into_owned())
