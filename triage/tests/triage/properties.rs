@@ -2,11 +2,13 @@ use std::time::{Duration, Instant};
 
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
-use proptest::test_runner::RngSeed;
 
+use crate::inputs::seeded;
+use crate::partial_crashes::{CUT_SHORT, backtrace, openj9_with};
 use crate::sample::*;
+use crate::stock_endings::{exec_driver, gave_up, jammed};
 
-fn samples() -> Vec<Sample> {
+pub fn samples() -> Vec<Sample> {
     let junit =
         format!("STARTED    Shop::ring\n{}FAILED     Shop::ring\n", EXCEPTION.replace("progress...", ""));
     vec![
@@ -26,6 +28,11 @@ fn samples() -> Vec<Sample> {
         threw("java.lang.AssertionError: gtest execution failed").stdout(GTEST),
         ended("Failed. Compilation failed").stdout("/build/one/Till.java:178: error: bad\n  x\n  ^\n"),
         exited(1).stdout("Error occurred during initialization of VM\nCannot read /build/one/a.jsa\n"),
+        gave_up(&jammed(), "Some tests failed"),
+        exited(97).stdout("# ERROR: /build/one/till.cpp, 4242: no event at 0x00007f3a10002000\n"),
+        exec_driver("-cp, /build/one", 1).stdout("Error: Could not find or load main class shop.Till\n"),
+        exited(134).stdout(CUT_SHORT).stderr("free(): invalid pointer: 0x00007f3a10002000\n"),
+        openj9_with(&backtrace(&["", "scan+0x18"])),
     ]
 }
 
@@ -40,12 +47,7 @@ fn assert_well_formed(sample: &Sample) {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig {
-        cases: 1500,
-        rng_seed: RngSeed::Fixed(1),
-        failure_persistence: None,
-        ..ProptestConfig::default()
-    })]
+    #![proptest_config(seeded(1500))]
 
     #[test]
     fn pids_addresses_and_paths_do_not_change_the_id(

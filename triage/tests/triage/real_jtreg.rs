@@ -7,7 +7,9 @@ use std::{env, fs};
 
 use jtfarm_jtreg::jtr::Jtr;
 use jtfarm_model::FailureKind::{self, *};
+use jtfarm_triage::intake::Triage;
 
+use crate::inputs::{ids, read_paths, read_stream};
 use crate::sample::Sample;
 
 const EXPECTED: &[(&str, FailureKind, &str)] = &[
@@ -25,6 +27,10 @@ const EXPECTED: &[(&str, FailureKind, &str)] = &[
     ("Direct_recording", Jfr, "JFR reader: IOException: Not a Flight Recorder file"),
     ("Direct_tag", TestError, "Bad action for script: nonsense"),
     ("Direct_write", Signal, "SIGSEGV in V "),
+    ("Endings_complained", BareExit, "no event came in <n> ns"),
+    ("Endings_counted", Exception, "NumberFormatException: For input string: \"none\" in Endings.main"),
+    ("Endings_dumped", Exception, "A check failed in Endings.main"),
+    ("Endings_imitated", Exception, "IllegalStateException: <told> & \"apart\" in Endings.main"),
     ("Hangs", Timeout, "Timeout of main, waiting in Hangs.awaitReply at CountDownLatch.await"),
     ("Starved", NativeOutOfMemory, "Out of native memory: mmap failed for committing reserved memory"),
     (
@@ -44,6 +50,7 @@ const EXPECTED: &[(&str, FailureKind, &str)] = &[
 fn real_failures_group_by_cause() {
     let work = tempfile::tempdir().unwrap();
     let first = run_suite(work.path(), &["-agentvm", "."]);
+    check_other_sources(work.path(), first.len());
     assert!(first.keys().eq(EXPECTED.iter().map(|(name, ..)| name)), "{:?}", first.keys());
 
     let mut groups: BTreeMap<String, Vec<&str>> = BTreeMap::new();
@@ -91,6 +98,31 @@ fn real_failures_group_by_cause() {
     }
 }
 
+/// The console log gives each test the id that its .jtr file does, and with the XML no run counts twice.
+fn check_other_sources(work: &Path, results: usize) {
+    let by_test = |triage: Triage| -> BTreeMap<String, String> {
+        assert_eq!(
+            (triage.results as usize, ids(&triage).len(), &triage.unreadable),
+            (results, results, &vec![])
+        );
+        let groups = triage.signatures.into_iter();
+        groups.flat_map(|it| it.tests.into_iter().map(move |test| (test, it.signature.id.clone()))).collect()
+    };
+    let named = |ending: &str| -> Vec<String> {
+        let paths =
+            walkdir::WalkDir::new(work).into_iter().map(|it| it.unwrap().path().display().to_string());
+        paths.filter(|path| path.ends_with(ending)).collect()
+    };
+    let logs = named(".log");
+    let logs = logs
+        .iter()
+        .map(String::as_str)
+        .filter(|log| !log.contains("Children_deliberate") && !log.contains("jtData"));
+    assert_eq!(by_test(read_paths(work, &logs.collect::<Vec<_>>())), by_test(read_paths(work, &["."])));
+    let xml: String = named(".jtr.xml").iter().map(|file| read(Path::new(file))).collect();
+    assert_eq!(by_test(read_stream(xml)).len(), results);
+}
+
 /// Every result in `work` after running jtreg there, by the name of its .jtr file.
 fn run_suite(work: &Path, arguments: &[&str]) -> BTreeMap<String, Sample> {
     let jdk = jdk();
@@ -99,13 +131,20 @@ fn run_suite(work: &Path, arguments: &[&str]) -> BTreeMap<String, Sample> {
         .current_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/suite"))
         .args(["-XX:TieredStopAtLevel=1", "-jar"])
         .arg(jtreg.join("lib/jtreg.jar"))
-        .args(["-noreport", "-retain:all", "-vmoption:-XX:TieredStopAtLevel=1"])
+        .args([
+            "-noreport",
+            "-xml",
+            "-verbose:fail,error",
+            "-retain:all",
+            "-vmoption:-XX:TieredStopAtLevel=1",
+        ])
         .arg(format!("-jdk:{}", jdk.display()))
         .arg(format!("-workDir:{}", work.display()))
         .args(arguments)
         .output()
         .expect("java starts");
     assert!(matches!(output.status.code(), Some(2 | 3)), "{output:?}");
+    fs::write(work.join("console.log"), output.stdout).unwrap();
     let results = files_in(work).filter(|path| path.extension().is_some_and(|extension| extension == "jtr"));
     results
         .map(|path| (path.file_stem().unwrap().to_string_lossy().into_owned(), read_result(&path)))
