@@ -24,9 +24,13 @@ impl<'a> FailureOutput<'a> {
         let mut groups: Vec<_> = report.signatures.iter().filter(|it| report.counts_against(it)).collect();
         groups.sort_by_key(|group| group.bug.is_some());
         'groups: for group in groups {
-            for run in store.failures(campaign, &group.ids().cloned().collect::<Vec<_>>())? {
+            for run in
+                store.failures(campaign, &group.present_and_former_ids().cloned().collect::<Vec<_>>())?
+            {
                 let FailureReport { failure, counted, .. } = run?;
-                if let Some(file) = failure.evidence.result_file().filter(|it| counted && it.digest.is_some())
+                let is_wanted = counted && failure.evidence.signatures.iter().any(|it| group.contains(it));
+                if let Some(file) =
+                    failure.evidence.result_file().filter(|it| is_wanted && it.digest.is_some())
                 {
                     files.entry(failure.run.cell).or_insert_with(|| (failure.id, file.clone()));
                 }

@@ -1,6 +1,6 @@
 //! Sorts the failures of a campaign by what came of running their cells again.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{HashMap, HashSet};
 
 use itertools::Itertools;
 use jtfarm_model::stats::Sample;
@@ -114,13 +114,14 @@ impl<'a> CellKey<'a> {
 struct CellResults<'a> {
     trials: u64,
     stopping: Stopping,
-    /// By [`SignatureReport::key`], with the runs that have each.
-    causes: BTreeMap<&'a str, (&'a SignatureReport, u64)>,
+    /// With the runs that have each.
+    causes: Vec<(&'a SignatureReport, u64)>,
 }
 
 impl CellResults<'_> {
-    fn runs_with(&self, cause: &str) -> Runs {
-        let failures = self.causes.get(cause).map_or(0, |(_, count)| *count);
+    fn runs_with(&self, cause: &SignatureReport) -> Runs {
+        let failures =
+            self.causes.iter().filter(|(group, _)| group.is_same_cause(cause)).map(|(_, count)| count).sum();
         Runs { sample: sample(failures, self.trials), stopping: self.stopping }
     }
 }
@@ -138,7 +139,7 @@ fn results<'a>(
         .filter(|cell| is_on_baseline_build(&cell.label) == on_baseline_build)
         .map(|cell| {
             let own = causes.remove(&cell.cell).into_iter().flatten();
-            let causes = own.filter(|(group, _)| rerun.counts_against(group)).map(|it| (it.0.key(), it));
+            let causes = own.filter(|(group, _)| rerun.counts_against(group));
             let results = CellResults { trials: cell.tally.trials(), stopping, causes: causes.collect() };
             (CellKey::of(&cell.label), results)
         })
@@ -158,19 +159,19 @@ impl Rerun {
         naming.tests_differ = true;
         let causes = cells.flat_map(|cell| {
             let key = CellKey::of(&cell.label);
-            let seen = [again.get(&key), at_first.get(&key)].into_iter().flatten();
-            let groups = seen.flat_map(|results| results.causes.values()).map(|(group, _)| *group);
-            groups.unique_by(|group| group.key()).map(move |group| (cell, group))
+            let now = &again[&key];
+            let earlier = at_first.get(&key).into_iter().flat_map(|results| &results.causes);
+            let gone = earlier.filter(|(group, _)| now.runs_with(group).sample.failures == 0);
+            now.causes.iter().chain(gone).map(move |(group, _)| (cell, *group))
         });
         let causes = causes.collect_vec();
         let log_error = (ERROR / causes.len() as f64).ln();
 
         let sort = |(cell, group): (&CellReport, &SignatureReport)| {
             let key = CellKey::of(&cell.label);
-            let now = again[&key].runs_with(group.key());
-            let [first, fresh, stored] = [&at_first, &on_baseline_build, &in_baseline_campaign].map(|all| {
-                all.get(&key).filter(|results| results.trials > 0).map(|it| it.runs_with(group.key()))
-            });
+            let now = again[&key].runs_with(group);
+            let [first, fresh, stored] = [&at_first, &on_baseline_build, &in_baseline_campaign]
+                .map(|all| all.get(&key).filter(|results| results.trials > 0).map(|it| it.runs_with(group)));
             // The first campaign's runs are no part of this, since the cells were chosen for having failed there.
             let beyond_chance =
                 fresh.or(stored).is_some_and(|lower| Excess { higher: now, lower }.is_shown(log_error));
@@ -203,17 +204,22 @@ impl Rerun {
         Some(Self { of, baseline: baseline.map(|report| report.campaign.id), failures })
     }
 
-    /// What fails on the baseline's build does not count.
-    pub fn conclusion(&self, report: &Report) -> Conclusion {
-        let campaign = &report.campaign;
-        let is_against = |failure: &SortedFailure| match failure.kind {
+    /// The cells that make the rerun fail. Those on the baseline's build never do.
+    pub fn failing_cells(&self, report: &Report) -> HashSet<CellId> {
+        let is_against = |failure: &&SortedFailure| match failure.kind {
             Kind::New | Kind::Worse => true,
-            _ => failure.again.failures > 0 && !campaign.settings.tolerates_known,
+            _ => failure.again.failures > 0 && !report.campaign.settings.tolerates_known,
         };
+        self.failures.iter().filter(is_against).map(|failure| failure.cell).collect()
+    }
+
+    pub fn conclusion(&self, report: &Report) -> Conclusion {
         let mut cells = report.cells.iter().filter(|cell| !is_on_baseline_build(&cell.label));
-        if self.failures.iter().any(is_against) {
+        if !self.failing_cells(report).is_empty() {
             Conclusion::Failures
-        } else if campaign.state == CampaignState::Finished && cells.all(|cell| cell.tally.trials() > 0) {
+        } else if report.campaign.state == CampaignState::Finished
+            && cells.all(|cell| cell.tally.trials() > 0)
+        {
             Conclusion::Good
         } else {
             Conclusion::Inconclusive
@@ -234,7 +240,7 @@ impl Rerun {
         for same in by_kind() {
             details.extend(same.iter().take(most).map(SortedFailure::line));
             if same.len() > most {
-                details.push(format!("and {} more like these; --all shows them", same.len() - most));
+                details.push(format!("and {} more like these; `report --all` shows them", same.len() - most));
             }
         }
         let lacks_baseline = |it: &&SortedFailure| it.kind == Kind::New && !it.has_baseline();
@@ -271,7 +277,7 @@ impl SortedFailure {
         let bug = self.bug.as_ref().map(|bug| format!(" ({bug})")).unwrap_or_default();
         let samples = [
             (Some(self.again), "runs now"),
-            (self.first, "at first"),
+            (self.first, "originally"),
             (self.on_baseline_build, "on the baseline's build"),
             (self.in_baseline_campaign, "in the baseline campaign"),
         ];

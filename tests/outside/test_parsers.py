@@ -23,6 +23,7 @@ class Parsers(Lab):
         self.assertEqual(kinds, [("Hostile.java", [Failure]), ("Passes.java", []), ("Hostile.java", [Skipped]), ("Passes.java", [Skipped])])
         self.assertEqual((xml.tests, xml.failures, xml.errors, xml.skipped), (4, 1, 0, 2))
         self.assertIn(MARKUP, cases[0].result[0].text)
+        self.assertIn(MARKUP, cases[0].system_out)
 
         rows = list(csv.DictReader(io.StringIO(self.jtfarm("report", "--format", "csv"))))
         self.assertEqual([(row["flags"], row["failed"], row["rate"]) for row in rows[:2]], [("'-ea", "2", "1"), ("'-ea", "0", "0")])

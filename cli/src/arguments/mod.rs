@@ -97,9 +97,10 @@ pub enum Command {
         #[command(subcommand)]
         command: Option<RulesCommand>,
     },
-    /// Group the failures in jtreg work directories, .jtr files and hs_err files
+    /// Group the failures in jtreg work directories, console logs, XML, crash logs and archives of them
     Triage {
-        #[arg(required = true)]
+        /// Directories, .jtr, .jtr.xml and hs_err files, console logs, .tar.gz and .zip files; `-`, or nothing,
+        /// reads standard input
         paths: Vec<PathBuf>,
     },
     /// Run a stored run again on this machine, with its JDK, test, flags and seeds

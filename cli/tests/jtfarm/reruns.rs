@@ -67,6 +67,12 @@ fn a_shared_farm_reruns_failures_on_last_nights_build_from_the_same_path() {
         ["new regressed 2 0 0", "known known 2 2 1", "also_on_baseline old 2 2 1"]
     );
     assert_eq!((rerun.code, cells(&rerun.json()).len()), (1, 6));
+    assert!(
+        remote
+            .jtfarm("report --format junit")
+            .stdout
+            .contains(r#"tests="6" failures="1" errors="0" skipped="4""#)
+    );
 
     let fixed = remote.jtfarm("--json rerun nightly -n 1 --jdk jdk");
     assert_eq!(

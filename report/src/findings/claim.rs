@@ -88,8 +88,8 @@ impl fmt::Display for Claim {
             Self::AlwaysAndOnly(traits) => {
                 write!(formatter, "always fails {}, and only there", place(traits))
             }
-            Self::Always => formatter.write_str("fails every time, so it is not intermittent"),
-            Self::AlwaysOnEveryVm => formatter.write_str("fails every time, on each JDK that was tried"),
+            Self::Always => formatter.write_str("in every run, so it is not intermittent"),
+            Self::AlwaysOnEveryVm => formatter.write_str("in every run, on each JDK that was tried"),
         }
     }
 }

@@ -27,7 +27,7 @@ struct Json<'a> {
     runs: Option<Vec<FailureJson<'a>>>,
 }
 
-/// New causes first, and then the known ones under a heading of their own.
+/// The causes that no rule ties to a bug come first, and then the known ones under a heading of their own.
 pub fn summary(report: &Report, limit: usize) -> String {
     let (known, new): (Vec<_>, Vec<_>) = report.signatures.iter().partition(|group| group.bug.is_some());
     let section = |(heading, groups): (&str, &Vec<&SignatureReport>)| {
@@ -54,7 +54,10 @@ pub fn summary(report: &Report, limit: usize) -> String {
         };
         format!("{heading}\n{}{more}", table.render("  "))
     };
-    let sections = [(if known.is_empty() { "Causes" } else { "New causes" }, &new), ("Known causes", &known)];
+    let sections = [
+        (if known.is_empty() { "Causes" } else { "Causes with no known bug" }, &new),
+        ("Known causes", &known),
+    ];
     sections.into_iter().filter(|(_, groups)| !groups.is_empty()).map(section).join("\n")
 }
 

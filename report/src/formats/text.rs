@@ -45,15 +45,18 @@ pub fn render(document: &Document) -> String {
     sections.iter().filter(|section| !section.is_empty()).join("\n")
 }
 
+/// Neither a question nor a rerun.
+fn is_plain_run(report: &Report) -> bool {
+    report.campaign.answer.is_none() && report.campaign.settings.reruns.is_none()
+}
+
 fn goes_with(report: &Report, findings: &[Finding], coordinator: &CoordinatorOption) -> String {
     let line = |it: &Finding| {
         format!("  {}\n", printable(&format!("{}  {}: {}", it.signature, it.claim, it.evidence)))
     };
     let heading = findings.first().map(|_| "Where the failures happen\n".to_owned());
-    let no_flake = findings
-        .iter()
-        .find(|it| it.claim.always_fails_on_one_vm())
-        .filter(|_| report.campaign.answer.is_none());
+    let no_flake =
+        findings.iter().find(|it| it.claim.always_fails_on_one_vm()).filter(|_| is_plain_run(report));
     let offer = no_flake.map(|_| {
         coordinator.add_to(&format!(
             "`jtfarm report {} --format problemlist` gives the lines that exclude such tests.\n",
@@ -218,7 +221,7 @@ fn next_step(report: &Report) -> String {
             first.signature.id
         );
     }
-    let is_plain = campaign.answer.is_none() && campaign.settings.reruns.is_none();
+    let is_plain = is_plain_run(report);
     let failing = report.cells.iter().filter(|cell| cell.tally.failures() > 0).count();
     if is_plain && (1..report.cells.len()).contains(&failing) {
         let _ = writeln!(text, "`jtfarm rerun {}` runs again just what failed.", campaign.id.short());

@@ -45,7 +45,7 @@ fn a_host_and_a_vm_are_named() {
         claims(&[("T", "", "a", 0, 8), ("T", "-zero", "a", 8, 8)]),
         ["always fails on the -zero VM, and only there"]
     );
-    assert_eq!(claims(&[("T", "openj9", "a", 8, 8)]), ["fails every time, so it is not intermittent"]);
+    assert_eq!(claims(&[("T", "openj9", "a", 8, 8)]), ["in every run, so it is not intermittent"]);
 }
 
 #[test]

@@ -24,7 +24,7 @@ const MOST_OUTPUT_BYTES: usize = 100_000;
 enum CaseResult {
     Passed,
     Failed,
-    /// It has only known failures, which `--fail-on new` tolerates.
+    /// It has only failures that `--fail-on new` tolerates, or is a rerun's cell on the baseline's build.
     Tolerated,
     PassedOnRetry,
     /// It should have run, and has not.
@@ -59,15 +59,20 @@ fn cases<'a>(document: &Document<'a>) -> Vec<Case<'a>> {
     let is_tolerated = |(group, _): &(&SignatureReport, u64)| {
         group.bug.as_deref().zip(gate.as_ref()).is_some_and(|(bug, gate)| !gate.worse.contains(bug))
     };
+    let failing_in_rerun = document.rerun.map(|rerun| rerun.failing_cells(report));
     let case = |cell: &'a CellReport| {
         let mut causes = causes.remove(&cell.cell).unwrap_or_default();
         causes.retain(|(group, _)| report.counts_against(group));
         causes.sort_by_key(|(group, count)| (group.bug.is_some(), std::cmp::Reverse(*count)));
         let has_lost_entry =
             causes.iter().any(|(group, _)| group.signature.kind == FailureKind::TestRecording);
+        let tolerates = match &failing_in_rerun {
+            Some(failing) => !failing.contains(&cell.cell),
+            None => causes.iter().all(is_tolerated),
+        };
         let result = match &cell.not_run {
             _ if retried.contains(&cell.cell) && !has_lost_entry => CaseResult::PassedOnRetry,
-            _ if !causes.is_empty() && causes.iter().all(is_tolerated) => CaseResult::Tolerated,
+            _ if !causes.is_empty() && tolerates => CaseResult::Tolerated,
             _ if !causes.is_empty() || cell.tally.failures() > 0 => CaseResult::Failed,
             Some(not_run) if not_run.kind.is_shortfall() => CaseResult::Error,
             _ if cell.tally.trials() == 0 => CaseResult::Skipped,
