@@ -125,9 +125,13 @@ fn a_hunt_does_not_pass_off_what_a_candidate_causes_and_says_when_its_budget_ran
         "hunt --no-default-candidates --candidates mine.toml --try -XX:+NoSuchFlag --budget 12 suite",
     );
     assert_eq!(hunted.code, 3, "{}", hunted.stderr);
-    for words in
-        ["No reproducer", "Set aside", "OutOfMemoryError", "Not tried (2 cells)", "The budget ran out first"]
-    {
+    for words in [
+        "No reproducer",
+        "Not reported",
+        "OutOfMemoryError",
+        "Not tried (2 cells)",
+        "The budget ran out first",
+    ] {
         assert!(hunted.stdout.contains(words), "{words}: {}", hunted.stdout);
     }
     assert_eq!(lab.json("report")["reproducer"], Value::Null);
@@ -190,7 +194,7 @@ fn compare_tells_flags_and_trees_apart() {
     assert!(
         fixed.code == 0
             && fixed.stdout.contains("A fails more than B.")
-            && fixed.stdout.contains("has not shown is below 86% in B"),
+            && fixed.stdout.contains("could still happen in up to 86% of a test"),
         "{}{}",
         fixed.stdout,
         fixed.stderr
@@ -332,7 +336,7 @@ fn a_question_that_cannot_be_asked_is_refused_with_the_cause() {
     lab.test("Two", "", "");
     lab.write("typo.toml", "[[candidates]]\nflag = '-Xint'\n");
     for (line, cause) in [
-        ("compare suite", "say how the arms differ"),
+        ("compare suite", "say how A and B differ"),
         ("compare --a-flags -Xint --margin 1 suite", "a margin is"),
         ("compare --a-flags -Xint --tolerance 0.000001% suite", "a tolerance is"),
         ("compare --b-tests notes suite/One.java", "there is no `suite/One.java` in"),
