@@ -41,11 +41,11 @@ pub struct SlotHolder {
 pub struct Unserved {
     pub cells: u32,
     pub shortage: Shortage,
-    /// `None` while a worker that has paused, or has only just gone, is expected back.
+    /// `None` while a worker has only paused, which is waited for without limit.
     pub gives_up_in: Option<Duration>,
 }
 
-/// Its last runs are with a worker that has gone, and that may still hand in their results.
+/// All its runs that are out are with workers that have gone, and that may still hand in their results.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Stranded {
     pub worker: String,
@@ -88,11 +88,14 @@ pub struct UnavailableWorker {
 }
 
 impl Wait {
-    /// The same without its countdown. It differs from an earlier one only if there is news.
+    /// The same with its countdown, if it has one, at zero. It differs from an earlier one only if there is news.
     pub fn without_time(&self) -> Self {
+        let zero = |time: Option<Duration>| time.and(Some(Duration::ZERO));
         match self.clone() {
-            Self::Queued(queued) => Self::Queued(Queued { starts_in: None, ..queued }),
-            Self::Unserved(unserved) => Self::Unserved(Unserved { gives_up_in: None, ..unserved }),
+            Self::Queued(queued) => Self::Queued(Queued { starts_in: zero(queued.starts_in), ..queued }),
+            Self::Unserved(unserved) => {
+                Self::Unserved(Unserved { gives_up_in: zero(unserved.gives_up_in), ..unserved })
+            }
             Self::Stranded(stranded) => {
                 Self::Stranded(Stranded { taken_back_in: Duration::ZERO, ..stranded })
             }

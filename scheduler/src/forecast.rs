@@ -14,7 +14,9 @@ pub struct Pace {
     /// What comes before the first result, such as fetching a JDK, is no guide to the rest.
     has_result: bool,
     runs: u64,
+    /// Up to the last result.
     time: Duration,
+    time_since_result: Duration,
 }
 
 impl Pace {
@@ -23,8 +25,11 @@ impl Pace {
         let Some((then, runs_then)) = self.last.replace((now, runs)) else { return };
         let new_runs = runs.saturating_sub(runs_then);
         if self.has_result && (new_runs > 0 || !was_waiting) {
+            self.time_since_result += now - then;
+        }
+        if self.has_result && new_runs > 0 {
             self.runs += new_runs;
-            self.time += now - then;
+            self.time += std::mem::take(&mut self.time_since_result);
         }
         self.has_result |= new_runs > 0;
     }

@@ -2,6 +2,7 @@
 //!
 //! Workers divide their slots themselves, so this goes by what they hold and what they last said they run.
 
+use std::cell::OnceCell;
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -11,6 +12,7 @@ use jtfarm_model::{CampaignId, Queued, SlotHolder, Stranded, Unserved, Wait};
 use crate::campaign::LiveCampaign;
 use crate::forecast::{time_for_runs, within_duration};
 use crate::granting::CAMPAIGNS_PER_WORKER;
+use crate::queues::QueueKey;
 use crate::shortage::shortage;
 use crate::workers::Worker;
 use crate::{Now, Scheduler};
@@ -24,9 +26,10 @@ const RECENT_RESULT: Duration = Duration::from_secs(10);
 /// A running campaign among the workers that take work.
 struct Contender<'a> {
     live: &'a LiveCampaign,
-    /// Those that could run something of it, by their index.
-    workers: BTreeSet<usize>,
-    /// The foremost of the campaigns that have all of those workers' slots, if they do.
+    at_work: &'a [&'a Worker],
+    /// Those of them that could run something of it, by their index. Only a queue needs them.
+    usable: OnceCell<BTreeSet<usize>>,
+    /// The foremost of the campaigns that have all the slots that it could use, if they do.
     behind: Option<&'a LiveCampaign>,
 }
 
@@ -47,7 +50,7 @@ impl Scheduler {
             let unserved = self.unserved(live, &at_work, now);
             let delay = queued.as_ref().map_or(Some(Duration::ZERO), |queued| queued.starts_in);
             let estimate = delay.zip(time_for_runs(live)).map(|(delay, runs)| delay.saturating_add(runs));
-            let stranded = self.stranded(live, now).filter(|_| unserved.is_empty());
+            let stranded = self.stranded(live, now);
             let time_left =
                 within_duration(live, estimate.filter(|_| unserved.is_empty() && stranded.is_none()));
             let waits = queued.map(Wait::Queued).into_iter().chain(stranded.map(Wait::Stranded));
@@ -60,23 +63,22 @@ impl Scheduler {
         }
     }
 
-    fn contender<'a>(&'a self, live: &'a LiveCampaign, at_work: &[&Worker], now: Now) -> Contender<'a> {
+    fn contender<'a>(&'a self, live: &'a LiveCampaign, at_work: &'a [&'a Worker], now: Now) -> Contender<'a> {
         let id = live.campaign.id;
-        let is_usable = |worker: &Worker| {
-            worker.runs_held(id) > 0 || live.queues.waiting().any(|(key, _)| live.could_use(worker, key))
-        };
-        let workers: BTreeSet<usize> =
-            (0..at_work.len()).filter(|&index| is_usable(at_work[index])).collect();
         // A worker that is draining or has paused still finishes what it has started.
         let mut holders = live.leases.iter().map(|lease| &self.workers[&self.leases[lease].worker]);
         let is_served = holders.any(|worker| worker.runs_started(id) > 0)
             || live.last_result.is_some_and(|time| now - time < RECENT_RESULT);
         let blockers: Option<Vec<&LiveCampaign>> = match is_served {
             true => None,
-            false => workers.iter().map(|&index| self.blocker(live, at_work[index])).collect(),
+            false => at_work
+                .iter()
+                .filter(|worker| is_usable(live, worker))
+                .map(|worker| self.blocker(live, worker))
+                .collect(),
         };
         let behind = blockers.and_then(|all| all.into_iter().max_by_key(|other| precedence(other)));
-        Contender { live, workers, behind }
+        Contender { live, at_work, usable: OnceCell::new(), behind }
     }
 
     /// The foremost of the campaigns on this worker, if they leave no slot for `live`.
@@ -106,7 +108,10 @@ impl Scheduler {
             }
             let (cells, shortage) = (queue.turns.len() as u32, shortage(live, key, &self.workers));
             let patience = live.campaign.settings.wait_for_workers;
-            let gives_up_in = queue.unserved_since.map(|since| patience.saturating_sub(now - since));
+            let gives_up_in = match queue.unserved_since {
+                Some(since) => Some(patience.saturating_sub(now - since)),
+                None => self.expected_for(live, key, now).map(|time| time.saturating_add(patience)),
+            };
             match found.iter_mut().find(|known| known.shortage == shortage) {
                 Some(known) => known.cells += cells,
                 None => found.push(Unserved { cells, shortage, gives_up_in }),
@@ -115,24 +120,38 @@ impl Scheduler {
         found
     }
 
+    /// For how long workers that have just gone are still expected back. `None` if one has only paused.
+    fn expected_for(&self, live: &LiveCampaign, key: &QueueKey, now: Now) -> Option<Duration> {
+        let mut expected =
+            self.workers.values().filter(|worker| worker.is_in_service() && live.could_use(worker, key));
+        expected.try_fold(Duration::ZERO, |longest, worker| {
+            (!worker.connected)
+                .then(|| longest.max(self.policy.lease_timeout.saturating_sub(now - worker.last_heard)))
+        })
+    }
+
     fn stranded(&self, live: &LiveCampaign, now: Now) -> Option<Stranded> {
         let leases = live.leases.iter().map(|id| &self.leases[id]);
         let is_held_by_the_gone = leases.clone().all(|lease| !self.workers[&lease.worker].is_reachable());
-        let last = leases
-            .filter(|_| is_held_by_the_gone && live.queues.is_empty())
-            .max_by_key(|it| it.last_claimed)?;
+        let last = leases.filter(|_| is_held_by_the_gone).max_by_key(|it| it.last_claimed)?;
         let taken_back_in = self.policy.lease_timeout.saturating_sub(now - last.last_claimed);
         Some(Stranded { worker: last.worker.clone(), taken_back_in })
     }
 }
 
 impl Contender<'_> {
+    fn usable(&self) -> &BTreeSet<usize> {
+        self.usable.get_or_init(|| {
+            (0..self.at_work.len()).filter(|&index| is_usable(self.live, self.at_work[index])).collect()
+        })
+    }
+
     fn queued(&self, all: &[Self]) -> Option<Queued> {
         let holder = &self.behind?.campaign;
         let is_rival = |other: &&Self| {
             other.live.campaign.id != self.live.campaign.id
                 && priority(other.live) >= priority(self.live)
-                && !other.workers.is_disjoint(&self.workers)
+                && !other.usable().is_disjoint(self.usable())
         };
         let (ahead, level): (Vec<&Self>, Vec<&Self>) =
             all.iter().filter(is_rival).partition(|other| priority(other.live) > priority(self.live));
@@ -154,6 +173,11 @@ impl Contender<'_> {
             starts_in: starts_in.filter(|_| !ahead.is_empty()),
         })
     }
+}
+
+fn is_usable(live: &LiveCampaign, worker: &Worker) -> bool {
+    worker.runs_held(live.campaign.id) > 0
+        || live.queues.waiting().any(|(key, _)| live.could_use(worker, key))
 }
 
 fn priority(live: &LiveCampaign) -> i32 {

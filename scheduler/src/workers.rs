@@ -43,7 +43,7 @@ pub struct Worker {
     pub connected: bool,
     /// It has been silent for so long that nothing should wait for it.
     lost: bool,
-    last_heard: Now,
+    pub last_heard: Now,
     /// The store's value of the record's `last_seen`.
     saved_last_seen: Option<Now>,
     pub paused: Option<String>,

@@ -5,7 +5,7 @@ use std::time::Duration;
 use jtfarm_model::*;
 use jtfarm_scheduler::{Control, Policy, Scheduler};
 
-use crate::farm::Farm;
+use crate::farm::{Farm, LEASE_TIMEOUT};
 use crate::sharing::{farm, steady};
 use crate::{machine, runs, seconds, submission};
 
@@ -43,6 +43,7 @@ fn assert_near(estimate: Option<Duration>, actual: Duration) {
 fn campaigns_behind_a_higher_priority_know_their_place_and_their_start() {
     let mut farm = farm(1, 1, steady(seconds(10)));
     let holder = submit(&mut farm, 30, |it| it.priority = 5);
+    farm.run_for(seconds(1));
     let last = submit(&mut farm, 1, |_| {});
     assert_eq!((queued(&farm, last).place, queued(&farm, last).starts_in), (1, None));
 
@@ -150,6 +151,10 @@ fn a_worker_that_has_gone_strands_its_runs_and_is_remembered_as_last_seen() {
     assert!(last_seen >= seconds(95));
     farm.disk.commit(farm.scheduler.poll(farm.world.now).changes);
     assert!(matches!(&progress(&farm, id).waits[..], [Wait::Stranded(stranded)] if stranded.worker == "0"));
+
+    let later = submit(&mut farm, 1, |it| it.wait_for_workers = seconds(600));
+    let [Wait::Unserved(unserved)] = &progress(&farm, later).waits[..] else { panic!("it must wait") };
+    assert_near(unserved.gives_up_in, LEASE_TIMEOUT + seconds(600));
 
     let restarted = Scheduler::new(Policy::default(), farm.disk.saved(), seconds(5000));
     let worker = restarted.workers().next().unwrap();
