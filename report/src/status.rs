@@ -4,8 +4,8 @@ use std::time::{Duration, SystemTime};
 
 use jtfarm_model::text::{counted, shorten};
 use jtfarm_model::{
-    Answer, Bisection, Campaign, CampaignId, CampaignState, Comparison, Queued, RunningTest, Search,
-    Shortage, Stage, Stranded, Unserved, Verdict, Wait, WorkerState, WorkerStatus,
+    Answer, Bisection, Campaign, CampaignId, CampaignState, Claim, Comparison, Queued, RunningTest, Search,
+    Shortage, SlotHolder, Stage, Stranded, Unserved, Verdict, Wait, WorkerState, WorkerStatus,
 };
 use serde_json::{Value, json};
 
@@ -36,17 +36,15 @@ pub fn notices(campaign: &Campaign) -> Vec<String> {
 pub fn describe_wait(wait: &Wait) -> String {
     match wait {
         Wait::Queued(Queued { place, tied, behind, starts_in }) => {
-            let holder = format!("{}'s {}", behind.user, campaign_label(&behind.name, behind.campaign));
+            let SlotHolder { campaign, name, user, priority } = behind;
+            let holder = format!("{} ({user}, priority {priority})", campaign_label(name, *campaign));
             let shared = match tied {
                 0 => String::new(),
                 _ => format!(", shared with {}", counted((*tied).into(), "other campaign")),
             };
             let start =
                 starts_in.map(|time| format!("; starts in about {}", duration(time))).unwrap_or_default();
-            format!(
-                "waiting for a slot behind {holder} (priority {}); place {place} in the queue{shared}{start}",
-                behind.priority
-            )
+            format!("waiting for a slot behind {holder}; place {place} in the queue{shared}{start}")
         }
         Wait::Unserved(Unserved { cells, shortage, gives_up_in }) => {
             let end =
@@ -54,7 +52,7 @@ pub fn describe_wait(wait: &Wait) -> String {
             format!("no worker can serve {}: {shortage}{end}", counted((*cells).into(), "cell"))
         }
         Wait::Stranded(Stranded { worker, taken_back_in }) => format!(
-            "worker {worker} is gone with its last runs; unless it is back in {}, they are done again",
+            "worker {worker} is gone with some of its runs; unless it is back in {}, they are done again",
             duration(*taken_back_in)
         ),
     }
@@ -110,7 +108,17 @@ pub fn answer(campaign: &Campaign) -> Option<String> {
                 campaign.progress.first_bad_build.clone().unwrap_or_else(by_number)
             )
         }
-        Answer::Bisection(Bisection { is_final: true, .. }) => "all builds fail alike".to_owned(),
+        Answer::Bisection(Bisection { is_final: true, confirmation: Some(found), samples, .. }) => {
+            match found.claim {
+                Claim::Rise => format!(
+                    "the first bad build is among numbers {} to {} of {}",
+                    found.older + 2,
+                    found.newer + 1,
+                    samples.len()
+                ),
+                Claim::NoRise => "all builds fail alike".to_owned(),
+            }
+        }
         Answer::Bisection(_) => format!("{open}: {}", brief(answer)),
         Answer::Hunt(Search { reproducer, others, stage, .. })
         | Answer::Minimize(Search { reproducer, others, stage, .. }) => {
@@ -154,4 +162,50 @@ pub fn running_test(RunningTest { test, runs, .. }: &RunningTest) -> String {
 
 pub fn last_seen(worker: &WorkerStatus) -> Option<String> {
     Some(timestamp(SystemTime::UNIX_EPOCH.checked_add(worker.record.last_seen?)?))
+}
+
+#[cfg(test)]
+mod tests {
+    use jtfarm_model::stats::Sample;
+    use jtfarm_model::{Confirmation, Progress, Settings};
+
+    use super::*;
+
+    #[test]
+    fn a_list_names_the_build_that_a_bisection_has_found() {
+        let words = |first_bad, claim: Option<Claim>, first_bad_build: Option<&str>| {
+            let (older_runs, newer_runs, is_final) = (Sample::default(), Sample::default(), claim.is_some());
+            let confirmation =
+                claim.map(|claim| Confirmation { claim, older: 0, newer: 2, older_runs, newer_runs });
+            let (probabilities, samples) = (vec![0.25, 0.75, 0.0], vec![Sample::default(); 3]);
+            answer(&Campaign {
+                id: CampaignId::default(),
+                user: String::new(),
+                submitted: SystemTime::UNIX_EPOCH,
+                settings: Settings::default(),
+                subject: String::new(),
+                state: CampaignState::Finished,
+                cancelled_by: None,
+                extended: false,
+                elapsed: Duration::ZERO,
+                progress: Progress {
+                    first_bad_build: first_bad_build.map(str::to_owned),
+                    ..Progress::default()
+                },
+                answer: Some(Answer::Bisection(Bisection {
+                    probabilities,
+                    samples,
+                    first_bad,
+                    is_final,
+                    confirmation,
+                })),
+            })
+            .unwrap()
+        };
+        assert_eq!(words(Some(2), Some(Claim::Rise), Some("b27")), "the first bad build is b27");
+        assert_eq!(words(Some(2), Some(Claim::Rise), None), "the first bad build is number 3 of 3");
+        assert_eq!(words(None, Some(Claim::Rise), None), "the first bad build is among numbers 2 to 3 of 3");
+        assert_eq!(words(None, Some(Claim::NoRise), None), "all builds fail alike");
+        assert_eq!(words(None, None, None), "undecided: 75% that it is build 2 of 3");
+    }
 }
