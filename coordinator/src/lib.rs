@@ -9,6 +9,7 @@ mod baselines;
 mod classes;
 mod damage;
 mod dispatcher;
+mod failing_since;
 mod failure_output;
 mod housekeeping;
 mod identity;
@@ -20,7 +21,7 @@ mod retention;
 mod server;
 mod services;
 mod sessions;
-mod web;
+pub mod web;
 mod webhook;
 
 use std::path::Path;

@@ -25,6 +25,8 @@ use crate::reproduction::{command, reproducer_command};
 pub const FLAKY_DAYS: u32 = 30;
 /// Each command takes the reading of a run's output.
 const MOST_COMMANDS: usize = 100;
+/// A search for a part of a name is refused if it finds more tests than this.
+const MOST_TESTS_FOUND: usize = 200;
 
 /// What is to be written of a campaign.
 pub enum Topic {
@@ -83,9 +85,15 @@ impl Coordinator {
     }
 
     /// Writes a report as the dashboard offers it for download.
-    pub(crate) fn export(&self, campaign: &Campaign, format: Format, out: &mut impl Write) -> Result<()> {
+    pub(crate) fn export(
+        &self,
+        campaign: &Campaign,
+        format: Format,
+        overrides: &Overrides,
+        out: &mut impl Write,
+    ) -> Result<()> {
         let topic = Topic::Report { all: format == Format::Text };
-        render(&self.store, &self.read(campaign, &topic, format, &Overrides::default())?, &topic, format, out)
+        render(&self.store, &self.read(campaign, &topic, format, overrides)?, &topic, format, out)
     }
 }
 
@@ -158,7 +166,11 @@ pub fn render(
 
 pub fn signature<'a>(report: &'a Report, name: &str) -> Result<&'a SignatureReport> {
     let id = report.campaign.id.short();
-    let missing = || format!("one signature `{name}` in this campaign; `jtfarm failures {id}` lists them");
+    let missing = || {
+        format!(
+            "signature in this campaign that alone starts with `{name}`; `jtfarm failures {id}` lists them"
+        )
+    };
     report.signature(name).ok_or_else(|| StoreError::NotFound(missing()))
 }
 
@@ -193,12 +205,32 @@ fn since(days: Option<u32>) -> SystemTime {
     start.unwrap_or(SystemTime::UNIX_EPOCH)
 }
 
-pub fn history_of_test(store: &Store, test: &str, days: Option<u32>) -> Result<History> {
-    let (campaigns, test) = (store.campaigns_since(since(days))?, &class_as_path(test));
-    let cells = campaigns
+/// The tests that people would call `name`, or else those that have it in their names, in any case.
+pub fn history_of_test(store: &Store, name: &str, days: Option<u32>) -> Result<History> {
+    let (campaigns, path) = (store.campaigns_since(since(days))?, &class_as_path(name));
+    let named = campaigns
         .iter()
-        .map(|campaign| store.past_cells(campaign, Some(test), |name, _| names_test(test, name)));
-    Ok(History::Test(lines(cells.flatten_ok().try_collect()?)))
+        .map(|campaign| store.past_cells(campaign, Some(path), |test, _| names_test(path, test)));
+    let mut cells: Vec<_> = named.flatten_ok().try_collect()?;
+    if !cells.is_empty() {
+        return Ok(History::Test(lines(cells)));
+    }
+    let (parts, mut found) = ([name.to_lowercase(), name.replace('.', "/").to_lowercase()], HashSet::new());
+    for campaign in &campaigns {
+        cells.extend(store.past_cells(campaign, None, |test, _| {
+            let lower = test.to_lowercase();
+            let matches = parts.iter().any(|part| lower.contains(part));
+            found.extend(matches.then(|| test.to_owned()));
+            matches && found.len() <= MOST_TESTS_FOUND
+        })?);
+        if found.len() > MOST_TESTS_FOUND {
+            let message = format!(
+                "more than {MOST_TESTS_FOUND} tests have `{name}` in their names; give more of the name"
+            );
+            return Err(StoreError::Refused(message));
+        }
+    }
+    Ok(History::Test(lines(cells)))
 }
 
 /// Hunts and the like are left out, since they make tests fail on purpose.
@@ -219,11 +251,7 @@ pub fn flakiest_tests(store: &Store, days: u32) -> Result<History> {
 
 /// Those that were last seen within `days`.
 pub fn signatures_seen(store: &Store, days: Option<u32>) -> Result<Vec<Seen>> {
-    let (rules, since) = (store.rules()?, since(days));
-    let rules = Rules::new(&rules);
-    let all = store.sightings()?.into_iter().map(|(signature, sightings)| {
-        let bug = rules.find(&signature).filter(|rule| rule.is_bug).map(|rule| rule.name.clone());
-        Seen { signature, bug, sightings }
-    });
-    Ok(all.filter(|seen| seen.last().last >= since).collect())
+    let (mut all, since) = (Seen::all(store.sightings()?, &Rules::new(&store.rules()?)), since(days));
+    all.retain(|seen| seen.last().last >= since);
+    Ok(all)
 }

@@ -8,7 +8,7 @@ use std::time::SystemTime;
 use itertools::Itertools;
 use jtfarm_model::stats::{IntervalMethod, Rate, Sample};
 use jtfarm_model::text::{counted, shorten};
-use jtfarm_model::{CellLabel, PastCell, Sighting, Signature};
+use jtfarm_model::{CampaignId, CellLabel, PastCell, Rules, Sighting, Signature, SignatureReport};
 use serde_json::{Value, json};
 
 use crate::findings::RUNS_FOR_ALWAYS;
@@ -25,15 +25,36 @@ pub struct Line {
     /// The oldest first.
     pub cells: Vec<PastCell>,
     pub sample: Sample,
+    pub rate: Option<Rate>,
 }
 
-/// Campaigns stop for all sorts of reasons, so only this interval holds for their sum.
-fn rate(sample: Sample) -> Option<Rate> {
-    Rate::of(sample, IntervalMethod::ConfidenceSequence)
+/// Works out each rate once, since most lines have the same counts as others.
+#[derive(Default)]
+struct Rates(HashMap<(Sample, bool), Option<Rate>>);
+
+impl Rates {
+    /// The narrower interval holds only if outcomes had no say in the number of runs of any campaign.
+    fn of<'a>(&mut self, sample: Sample, mut cells: impl Iterator<Item = &'a PastCell>) -> Option<Rate> {
+        let is_fixed = cells.all(|cell| cell.campaign.has_fixed_count());
+        let method =
+            if is_fixed { IntervalMethod::ClopperPearson } else { IntervalMethod::ConfidenceSequence };
+        *self.0.entry((sample, is_fixed)).or_insert_with(|| Rate::of(sample, method))
+    }
 }
 
-fn describe(sample: Sample) -> String {
-    rate(sample).map_or_else(|| "no verdicts".to_owned(), |rate| rate.describe(sample))
+fn describe(rate: Option<Rate>, sample: Sample) -> String {
+    rate.map_or_else(|| "none passed or failed".to_owned(), |rate| rate.describe(sample))
+}
+
+/// What to say under a table of these rates.
+fn interval_note(mut rates: impl Iterator<Item = Rate>) -> String {
+    let is_wider = rates.any(|rate| rate.method == IntervalMethod::ConfidenceSequence);
+    if is_wider { format!("{}\n", crate::WIDER_INTERVALS) } else { String::new() }
+}
+
+/// Tests of different suites can have the same name, so a list that has several suites must name them.
+pub fn suites_differ<'a>(lines: impl Iterator<Item = &'a Line>) -> bool {
+    !lines.map(|line| &line.label().suite).all_equal()
 }
 
 impl Line {
@@ -41,8 +62,8 @@ impl Line {
         &self.cells[0].label
     }
 
-    pub fn rate(&self) -> String {
-        describe(self.sample)
+    pub fn describe_rate(&self) -> String {
+        describe(self.rate, self.sample)
     }
 
     /// When the campaigns in which it failed were submitted.
@@ -68,7 +89,7 @@ impl Line {
         json!({
             "test": label.test, "suite": label.suite, "jdk": label.jdk, "platform": label.platform,
             "debug_level": label.debug_level, "flags": label.flags, "conditions": label.conditions,
-            "failures": self.sample.failures, "trials": self.sample.trials, "rate": rate(self.sample),
+            "failures": self.sample.failures, "trials": self.sample.trials, "rate": self.rate,
             "first_failed": self.failed().next().map(timestamp), "last_failed": self.failed().next_back().map(timestamp),
             "campaigns": self.cells.iter().map(campaign).collect::<Value>(),
         })
@@ -103,9 +124,11 @@ fn group(cells: Vec<PastCell>) -> impl Iterator<Item = Line> {
     };
     let lines =
         cells.into_iter().map(|cell| ((cell.label.test.clone(), number(&cell.label)), cell)).into_group_map();
-    lines.into_values().map(|mut cells| {
+    let mut rates = Rates::default();
+    lines.into_values().map(move |mut cells| {
         cells.sort_by_key(|cell| cell.campaign.submitted);
-        Line { sample: cells.iter().map(|cell| Sample::from(cell.tally)).sum(), cells }
+        let sample = cells.iter().map(|cell| Sample::from(cell.tally)).sum();
+        Line { sample, rate: rates.of(sample, cells.iter()), cells }
     })
 }
 
@@ -113,6 +136,7 @@ pub fn lines(cells: Vec<PastCell>) -> Vec<Line> {
     let key = |line: &Line| {
         (
             line.label().test.clone(),
+            line.label().suite.clone(),
             line.label().platform,
             line.label().jdk.clone(),
             line.label().flags.clone(),
@@ -126,15 +150,20 @@ pub struct Flaky {
     /// The worst first.
     pub lines: Vec<Line>,
     pub sample: Sample,
+    pub rate: Option<Rate>,
 }
 
 impl Flaky {
+    pub fn suite(&self) -> &str {
+        &self.lines[0].label().suite
+    }
+
     pub fn test(&self) -> &str {
         &self.lines[0].label().test
     }
 
-    pub fn rate(&self) -> String {
-        describe(self.sample)
+    pub fn describe_rate(&self) -> String {
+        describe(self.rate, self.sample)
     }
 
     pub fn platforms(&self) -> String {
@@ -151,28 +180,70 @@ impl Flaky {
 pub fn flakiest(cells: Vec<PastCell>) -> Vec<Flaky> {
     let flaky = group(cells).filter(Line::is_flaky);
     let tests = flaky.into_group_map_by(|line| (line.label().test.clone(), line.label().suite.clone()));
-    let mut lows = HashMap::new();
+    let mut rates = Rates::default();
     let tests = tests.into_values().map(|mut lines| {
         lines.sort_by(|a, b| b.sample.estimate().total_cmp(&a.sample.estimate()));
         let sample = lines.iter().map(|line| line.sample).sum();
-        (
-            *lows.entry(sample).or_insert_with(|| rate(sample).map_or(0.0, |rate| rate.low)),
-            Flaky { lines, sample },
-        )
+        Flaky { rate: rates.of(sample, lines.iter().flat_map(|line| &line.cells)), lines, sample }
     });
-    let ranked = tests.sorted_by(|a, b| b.0.total_cmp(&a.0).then_with(|| a.1.test().cmp(b.1.test())));
-    ranked.map(|(_, flaky)| flaky).take(MOST_FLAKY).collect()
+    let low = |flaky: &Flaky| flaky.rate.map_or(0.0, |rate| rate.low);
+    let by_name = |a: &Flaky, b: &Flaky| (a.test(), a.suite()).cmp(&(b.test(), b.suite()));
+    tests.sorted_by(|a, b| low(b).total_cmp(&low(a)).then_with(|| by_name(a, b))).take(MOST_FLAKY).collect()
 }
 
-/// A signature across campaigns.
+/// A signature across campaigns, or all that one rule makes a group of.
 pub struct Seen {
+    /// Of a group, the member that was seen last.
     pub signature: Signature,
     pub bug: Option<String>,
+    /// The ids of a group's other members.
+    pub merged: Vec<String>,
     /// The oldest first; never empty.
     pub sightings: Vec<Sighting>,
 }
 
 impl Seen {
+    /// Groups the signatures as a campaign's report does.
+    pub fn all(mut signatures: Vec<(Signature, Vec<Sighting>)>, rules: &Rules) -> Vec<Self> {
+        signatures.sort_by_key(|(_, sightings)| Reverse(sightings.iter().map(|it| it.last).max()));
+        let (mut groups, mut of_rule) = (Vec::<Self>::new(), HashMap::new());
+        for (mut signature, sightings) in signatures {
+            let rule = rules.find(&signature);
+            let index = rule.map_or(groups.len(), |rule| *of_rule.entry(&rule.name).or_insert(groups.len()));
+            if let Some(group) = groups.get_mut(index) {
+                group.absorb(signature.id, sightings);
+                continue;
+            }
+            if let Some(rule) = rule.filter(|rule| !rule.is_bug) {
+                signature.title.clone_from(&rule.name);
+            }
+            let bug = rule.filter(|rule| rule.is_bug).map(|rule| rule.name.clone());
+            groups.push(Self { signature, bug, merged: Vec::new(), sightings });
+        }
+        groups
+    }
+
+    fn absorb(&mut self, id: String, sightings: Vec<Sighting>) {
+        self.merged.push(id);
+        for new in sightings {
+            match self.sightings.iter_mut().find(|known| known.campaign == new.campaign) {
+                Some(known) => {
+                    (known.first, known.last) = (known.first.min(new.first), known.last.max(new.last));
+                    known.runs += new.runs;
+                }
+                None => self.sightings.push(new),
+            }
+        }
+        self.sightings.sort_by_key(|it| it.first);
+    }
+
+    /// The history of one campaign's cause.
+    pub fn of<'a>(group: &SignatureReport, all: &'a [Self]) -> Option<&'a Self> {
+        let with_id =
+            |id: &String| all.iter().find(|seen| seen.signature.id == *id || seen.merged.contains(id));
+        group.present_and_former_ids().find_map(with_id)
+    }
+
     pub fn first(&self) -> SystemTime {
         self.sightings.iter().map(|it| it.first).min().unwrap_or(SystemTime::UNIX_EPOCH)
     }
@@ -184,6 +255,17 @@ impl Seen {
     pub fn runs(&self) -> u64 {
         self.sightings.iter().map(|it| it.runs).sum()
     }
+}
+
+/// For how long the campaigns of one user and name have had a cause, up to one of them.
+#[derive(Debug, PartialEq)]
+pub struct FailingSince {
+    /// The first of the unbroken row.
+    pub campaign: CampaignId,
+    pub submitted: SystemTime,
+    pub in_a_row: u32,
+    /// Set if it came and went before that.
+    pub first_seen_earlier: Option<SystemTime>,
 }
 
 /// What `jtfarm history` shows.
@@ -204,14 +286,14 @@ impl History {
             Self::Test(lines) => lines.iter().map(Line::json).collect(),
             Self::Flakiest(tests) => {
                 let lines = |it: &Flaky| it.lines.iter().map(Line::json).collect::<Value>();
-                tests.iter().map(|it| json!({ "test": it.test(), "failures": it.sample.failures, "trials": it.sample.trials, "rate": rate(it.sample), "where": lines(it) })).collect()
+                tests.iter().map(|it| json!({ "test": it.test(), "suite": it.suite(), "failures": it.sample.failures, "trials": it.sample.trials, "rate": it.rate, "where": lines(it) })).collect()
             }
             Self::Signatures(all) => all
                 .iter()
                 .map(|seen| {
                     let Signature { id, kind, title, .. } = &seen.signature;
                     json!({
-                        "id": id, "kind": kind, "title": title, "bug": seen.bug, "runs": seen.runs(),
+                        "id": id, "kind": kind, "title": title, "bug": seen.bug, "merged": seen.merged, "runs": seen.runs(),
                         "first_seen": timestamp(seen.first()), "last_seen": timestamp(seen.last().last),
                         "campaigns": seen.sightings.iter().map(|it| it.campaign).collect_vec(),
                     })
@@ -227,8 +309,10 @@ impl History {
             }
             Self::Signatures(all) if all.is_empty() => "No failure has been seen.\n".to_owned(),
             Self::Test(lines) => {
+                let shows_suites = suites_differ(lines.iter());
                 let mut table = Table::new([
                     "test",
+                    "suite",
                     "platform",
                     "jdk",
                     "flags",
@@ -245,24 +329,28 @@ impl History {
                     );
                     table.row([
                         label.test.clone(),
+                        if shows_suites { label.suite.clone() } else { String::new() },
                         label.platform.to_string(),
                         label.jdk.clone(),
                         variation(label),
-                        line.rate(),
+                        line.describe_rate(),
                         first,
                         last,
                         line.recent().iter().map(mark).collect(),
                     ]);
                 }
                 table.render("")
-                    + "\nThe last campaigns, the newest on the right: . no run failed, ! some did, x all did, - no verdicts.\n"
+                    + "\nThe last campaigns, the newest on the right: . no run failed, ! some did, x all did, - none passed or failed.\n"
+                    + &interval_note(lines.iter().filter_map(|line| line.rate))
             }
             Self::Flakiest(tests) => {
+                let shows_suites = suites_differ(tests.iter().flat_map(|flaky| &flaky.lines));
                 let mut table = Table::new([
                     "test",
+                    "suite",
                     "failures where it is flaky (95% interval)",
                     "platforms",
-                    "setups",
+                    "flaky in",
                     "first failed",
                     "last failed",
                 ]);
@@ -271,21 +359,26 @@ impl History {
                         flaky.span().map(|(first, last)| (date(first), date(last))).unwrap_or_default();
                     table.row([
                         flaky.test().to_owned(),
-                        flaky.rate(),
+                        if shows_suites { flaky.suite().to_owned() } else { String::new() },
+                        flaky.describe_rate(),
                         flaky.platforms(),
-                        flaky.lines.len().to_string(),
+                        counted(flaky.lines.len() as u64, "configuration"),
                         first,
                         last,
                     ]);
                 }
-                table.render("")
+                table.render("") + &interval_note(tests.iter().filter_map(|flaky| flaky.rate))
             }
             Self::Signatures(all) => {
                 let mut table =
-                    Table::new(["signature", "bug", "first seen", "last seen", "runs", "in", "cause"]);
+                    Table::new(["signature", "bug", "first seen", "last seen", "runs", "seen in", "cause"]);
                 for seen in all {
                     let (id, bug, campaigns) = (
-                        seen.signature.id.clone(),
+                        if seen.merged.is_empty() {
+                            seen.signature.id.clone()
+                        } else {
+                            format!("{} +{}", seen.signature.id, seen.merged.len())
+                        },
                         seen.bug.clone().unwrap_or_default(),
                         counted(seen.sightings.len() as u64, "campaign"),
                     );

@@ -3,37 +3,46 @@
 //! A browser can reach neither the local farm's socket nor, without a warning, a farm that has a CA of
 //! its own. So its requests are passed on over the client's connection.
 
-use anyhow::{Context, Result};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, anyhow};
 use axum::Router;
 use axum::body::Body;
-use axum::extract::{Query, Request, State};
-use axum::http::StatusCode;
-use axum::response::{IntoResponse, Response};
+use axum::extract::State;
+use axum::http::Uri;
+use axum::response::Response;
 use axum::routing::get;
+use jtfarm_coordinator::web::{Reply, Sessions, site};
 use jtfarm_model::Digest;
-use jtfarm_proto::Connection;
-use jtfarm_proto::session::{self, SignIn};
+use jtfarm_proto::{Connection, session};
+use tokio::sync::Mutex;
+use tonic::Status;
 
-use crate::farm::Farm;
+use crate::farm::local::{self, Presence};
+use crate::farm::{Farm, connect};
 use crate::view;
 
-#[derive(Clone)]
 struct Relay {
-    connection: Connection,
-    /// Every user of this machine can reach the port.
-    token: String,
-    /// Browsers do not keep cookies apart by port.
-    cookie: String,
+    /// With what keeps a local farm from exiting, if this command has had to start it again.
+    farm: Mutex<(Connection, Option<Presence>)>,
+    /// `None` for a shared farm.
+    data_dir: Option<PathBuf>,
 }
 
 impl Relay {
-    fn admit(&self, token: Option<&str>) -> Result<(), (StatusCode, &'static str)> {
-        // Hashes compare in constant time.
-        let is_ours =
-            token.is_some_and(|token| Digest::of(token.as_bytes()) == Digest::of(self.token.as_bytes()));
-        is_ours
-            .then_some(())
-            .ok_or((StatusCode::UNAUTHORIZED, "Open the link that `jtfarm dashboard` has printed.\n"))
+    async fn get(&self, uri: &Uri) -> Result<Response> {
+        let connection = self.farm.lock().await.0.clone();
+        Ok(connection.get(uri.clone()).await.map_err(|error| anyhow!(error))?.map(Body::new))
+    }
+
+    /// The local farm's process may have been killed, and no other command may come to start the next.
+    async fn get_or_restart(&self, uri: &Uri) -> Result<Response> {
+        let response = self.get(uri).await;
+        let Some(data_dir) = self.data_dir.as_ref().filter(|_| response.is_err()) else { return response };
+        let presence = local::attend(data_dir).await?;
+        *self.farm.lock().await = (connect(&presence.address())?, Some(presence));
+        self.get(uri).await
     }
 }
 
@@ -45,9 +54,12 @@ pub async fn serve(farm: &Farm, port: u16, json: bool) -> Result<()> {
     let address = listener.local_addr()?;
     let token = uuid::Uuid::new_v4().simple().to_string();
     let link = session::link(&format!("http://{address}"), &token);
-    let relay =
-        Relay { connection: farm.connection.clone(), token, cookie: format!("jtfarm-{}", address.port()) };
-    let router = Router::new().route(session::PATH, get(sign_in)).fallback(get(pass_on)).with_state(relay);
+    let relay = Relay {
+        farm: Mutex::new((farm.connection.clone(), None)),
+        data_dir: farm.is_local().then(|| farm.data_dir.clone()),
+    };
+    let pages = Router::new().fallback(get(pass_on)).with_state(Arc::new(relay));
+    let router = site(pages, sessions(&token, address.port()));
 
     view::note("Open this link. The dashboard is there until Ctrl-C.");
     if json {
@@ -75,21 +87,24 @@ fn open_browser(link: &str) -> Option<tempfile::NamedTempFile> {
     Some(page)
 }
 
-async fn sign_in(State(relay): State<Relay>, Query(sign_in): Query<SignIn>) -> Response {
-    relay
-        .admit(Some(&sign_in.token))
-        .map(|()| session::begin(&relay.cookie, &relay.token, false))
-        .into_response()
+/// Every user of this machine can reach the port, so it has a token of its own.
+fn sessions(token: &str, port: u16) -> Sessions {
+    // Hashes compare in constant time.
+    let ours = Digest::of(token.as_bytes());
+    Sessions {
+        // Browsers do not keep cookies apart by port.
+        cookie: format!("jtfarm-{port}"),
+        is_tls: false,
+        coordinator: Default::default(),
+        check: Box::new(move |token| match token {
+            Some(token) if Digest::of(token.as_bytes()) == ours => Ok(()),
+            _ => Err(Status::unauthenticated(
+                "Open the link that `jtfarm dashboard` has printed, or paste it here.",
+            )),
+        }),
+    }
 }
 
-async fn pass_on(State(relay): State<Relay>, request: Request) -> Response {
-    if let Err(refusal) = relay.admit(session::cookie(request.headers(), &relay.cookie)) {
-        return refusal.into_response();
-    }
-    match relay.connection.get(request.uri().clone()).await {
-        Ok(response) => response.map(Body::new),
-        Err(error) => {
-            (StatusCode::BAD_GATEWAY, format!("The farm cannot be reached: {error}\n")).into_response()
-        }
-    }
+async fn pass_on(State(relay): State<Arc<Relay>>, uri: Uri) -> Reply {
+    relay.get_or_restart(&uri).await.map_err(|error| Status::unavailable(format!("{error:#}")).into())
 }

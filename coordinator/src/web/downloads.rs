@@ -1,16 +1,24 @@
 //! Artifacts and exports. A browser saves them and never shows them.
 
 use axum::body::Body;
-use axum::extract::{Path, State};
+use axum::extract::{Path, Query, State};
 use axum::http::header;
 use axum::response::IntoResponse;
 use jtfarm_model::Format;
+use serde::Deserialize;
 use tonic::Status;
 
 use super::Reply;
-use crate::Coordinator;
+use super::campaign::overrides;
 use crate::references::{self, Whose};
 use crate::services::Parts;
+use crate::{Coordinator, baselines};
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Comparison {
+    baseline: String,
+}
 
 fn attachment(name: &str, parts: Parts<Vec<u8>>) -> Reply {
     let name = name.rsplit('/').next().unwrap_or(name);
@@ -34,9 +42,17 @@ pub async fn artifact(State(it): State<Coordinator>, Path((run, index)): Path<(S
 pub async fn report(
     State(it): State<Coordinator>,
     Path((campaign, format)): Path<(String, String)>,
+    Query(Comparison { baseline }): Query<Comparison>,
 ) -> Reply {
     let format: Format = format.parse().map_err(|_| Status::not_found("there is no such format"))?;
-    let campaign = it.blocking(move |it| Ok(references::find(&it.store, &campaign, Whose::Anyone)?)).await?;
+    // A download that has begun can only break off, so a wrong baseline is looked for first.
+    let find = move |Coordinator { store, .. }: &Coordinator| {
+        let campaign = references::find(store, &campaign, Whose::Anyone)?;
+        let overrides = overrides(&campaign, &baseline);
+        baselines::candidates(store, &campaign, overrides.baseline.as_ref())?;
+        Ok((campaign, overrides))
+    };
+    let (campaign, overrides) = it.blocking(find).await?;
     let id = campaign.id;
     let extension = match format {
         Format::Text | Format::ProblemList => "txt".to_owned(),
@@ -44,7 +60,8 @@ pub async fn report(
         Format::Markdown => "md".to_owned(),
         Format::Json | Format::Csv | Format::Html => format.to_string(),
     };
-    let parts =
-        it.streaming(move |it, sink| sink.write(|bytes| bytes, |out| it.export(&campaign, format, out)));
+    let parts = it.streaming(move |it, sink| {
+        sink.write(|bytes| bytes, |out| it.export(&campaign, format, &overrides, out))
+    });
     attachment(&format!("{}.{extension}", id.short()), parts?.into_inner())
 }

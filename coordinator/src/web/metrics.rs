@@ -44,7 +44,7 @@ fn encode(census: &Census, stored: [(&str, u64); 3], free: u64) -> prometheus::R
     };
     by_platform(
         "queued_runs",
-        "Runs that running campaigns still want, leased ones included.",
+        "Runs that running campaigns still want, with those that workers already hold.",
         &census.queued_runs,
     )?;
     by_platform(

@@ -1,100 +1,78 @@
 //! The dashboard and the metrics, on the same port as the API.
 
+mod campaign;
 mod downloads;
 mod metrics;
 mod pages;
 mod previews;
+mod problem;
+mod session;
 
-use axum::extract::{Query, Request, State};
-use axum::http::StatusCode;
+use std::sync::Arc;
+
+use axum::Router;
 use axum::http::header::{self, HeaderValue};
-use axum::middleware::{self, Next};
-use axum::response::{Html, IntoResponse, Response};
-use axum::routing::get;
-use axum::{Extension, Router};
-use jtfarm_proto::session::{self, SignIn};
-use jtfarm_report::html::{Page, SCRIPT, STYLE};
-use tonic::{Code, Status};
+use axum::middleware;
+use axum::response::Response;
+use axum::routing::{get, post};
+use jtfarm_model::Role;
+use jtfarm_report::html::{SCRIPT, STYLE};
+use tonic::Status;
 
+pub use self::problem::{Problem, Reply};
+pub use self::session::Sessions;
 use crate::Coordinator;
 use crate::access::Gate;
 
-const COOKIE: &str = "__Host-jtfarm";
 /// Nothing but our own two files may run or style, and nothing may leave for another host.
 const POLICY: &str = "default-src 'none'; style-src 'self'; script-src 'self'; connect-src 'self'; img-src data:; \
                       form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
 
-/// Why there is no page.
-#[derive(Clone)]
-struct Problem(Status);
-
-type Reply = Result<Response, Problem>;
-
-impl From<Status> for Problem {
-    fn from(status: Status) -> Self {
-        Self(status)
-    }
-}
-
-/// Only [`explain`] knows the farm's address, which the page needs, so the response just carries the problem there.
-impl IntoResponse for Problem {
-    fn into_response(self) -> Response {
-        Extension(self).into_response()
-    }
-}
-
-async fn explain(State(coordinator): State<Coordinator>, response: Response) -> Response {
-    let Some(Problem(problem)) = response.extensions().get() else { return response };
-    let (status, title) = match problem.code() {
-        Code::Unauthenticated => (StatusCode::UNAUTHORIZED, "Not signed in"),
-        Code::PermissionDenied => (StatusCode::FORBIDDEN, "Not allowed"),
-        Code::NotFound => (StatusCode::NOT_FOUND, "Not found"),
-        Code::InvalidArgument => (StatusCode::BAD_REQUEST, "That cannot be shown"),
-        _ => (StatusCode::INTERNAL_SERVER_ERROR, "The farm has failed"),
+pub(crate) fn router(coordinator: Coordinator, gate: Gate) -> Router {
+    let sessions = Sessions {
+        cookie: "__Host-jtfarm".to_owned(),
+        is_tls: true,
+        coordinator: coordinator.option(),
+        check: Box::new(move |token| {
+            if token.is_none() && matches!(gate, Gate::Tokens(_)) {
+                let how = "Open or paste the sign-in link of a viewer's token, or run `jtfarm dashboard`.";
+                return Err(Status::unauthenticated(how));
+            }
+            gate.caller(token)?.require(&[Role::Viewer])
+        }),
     };
-    let message = coordinator.option().add_to(problem.message());
-    (status, Html(Page::message(title, &message).render())).into_response()
-}
-
-pub fn router(coordinator: Coordinator, gate: Gate) -> Router {
-    let file = |kind: &'static str, text: &'static str| {
-        get(move || async move { ([(header::CONTENT_TYPE, kind)], text) })
-    };
-    Router::new()
+    let pages = Router::new()
         .route("/", get(pages::campaigns))
-        .route("/campaigns/{campaign}", get(pages::campaign))
+        .route("/campaigns/{campaign}", get(campaign::page))
         .route("/campaigns/{campaign}/cells/{cell}", get(pages::cell))
         .route("/campaigns/{campaign}/signatures/{signature}", get(pages::signature))
         .route("/campaigns/{campaign}/report/{format}", get(downloads::report))
+        .route("/version", get(campaign::version))
         .route("/runs/{run}", get(pages::run))
         .route("/runs/{run}/files/{index}", get(downloads::artifact))
         .route("/history", get(pages::history))
         .route("/signatures", get(pages::signatures))
         .route("/workers", get(pages::workers))
         .route("/metrics", get(metrics::metrics))
-        .fallback(|| async { Problem(Status::not_found("there is no such page")) })
-        .layer(middleware::from_fn_with_state(gate.clone(), require_viewer))
-        .route(session::PATH, get(sign_in).with_state(gate))
+        .fallback(|| async { Problem::from(Status::not_found("there is no such page")) });
+    site(pages.with_state(coordinator), sessions)
+}
+
+/// Puts `pages` behind a sign-in, and adds the files that they need and the pages for their errors.
+pub fn site(pages: Router, sessions: Sessions) -> Router {
+    let sessions = Arc::new(sessions);
+    let file = |kind: &'static str, text: &'static str| {
+        get(move || async move { ([(header::CONTENT_TYPE, kind)], text) })
+    };
+    let sign_in = get(session::sign_in_by_link).post(session::sign_in_by_form);
+    pages
+        .layer(middleware::from_fn_with_state(sessions.clone(), session::require_viewer))
+        .route(jtfarm_proto::session::PATH, sign_in.with_state(sessions.clone()))
+        .route("/logout", post(session::sign_out).with_state(sessions.clone()))
         .route("/style.css", file("text/css; charset=utf-8", STYLE))
         .route("/live.js", file("text/javascript; charset=utf-8", SCRIPT))
-        .layer(middleware::map_response_with_state(coordinator.clone(), explain))
+        .layer(middleware::from_fn_with_state(sessions, problem::explain))
         .layer(middleware::map_response(guard))
-        .with_state(coordinator)
-}
-
-async fn require_viewer(State(gate): State<Gate>, request: Request, next: Next) -> Reply {
-    let secret = session::bearer(request.headers()).or_else(|| session::cookie(request.headers(), COOKIE));
-    if secret.is_none() && matches!(gate, Gate::Tokens(_)) {
-        let how = "Open the sign-in link of a viewer's token, or run `jtfarm dashboard`.";
-        return Err(Status::unauthenticated(how).into());
-    }
-    gate.caller(secret)?.require(&[jtfarm_model::Role::Viewer])?;
-    Ok(next.run(request).await)
-}
-
-async fn sign_in(State(gate): State<Gate>, Query(sign_in): Query<SignIn>) -> Reply {
-    gate.caller(Some(&sign_in.token))?.require(&[jtfarm_model::Role::Viewer])?;
-    Ok(session::begin(COOKIE, &sign_in.token, true).into_response())
 }
 
 async fn guard(mut response: Response) -> Response {

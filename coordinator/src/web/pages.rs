@@ -5,18 +5,17 @@ use std::time::Duration;
 use axum::extract::{Path, Query, State};
 use axum::response::{Html, IntoResponse};
 use itertools::Itertools;
-use jtfarm_model::{CellId, Format};
-use jtfarm_report::history::History;
-use jtfarm_report::html::{self, Filter, Page};
+use jtfarm_model::{CellId, Disturbance, JtregOptions, Test};
+use jtfarm_report::history::{History, Seen};
+use jtfarm_report::html::{self, Page};
 use jtfarm_store::{Result, StoreError};
 use serde::Deserialize;
 
 use super::Reply;
+use super::campaign::about;
 use super::previews::previews;
 use crate::Coordinator;
-use crate::baselines::NamedBaseline;
-use crate::references::{self, Whose};
-use crate::rendering::{self, FLAKY_DAYS, Overrides, Topic};
+use crate::rendering::{self, FLAKY_DAYS};
 use crate::reproduction::command;
 
 #[derive(Default, Deserialize)]
@@ -38,63 +37,71 @@ impl Listing {
     }
 }
 
-async fn show(
+pub async fn show(
     coordinator: Coordinator,
     page: impl FnOnce(&Coordinator) -> Result<Page> + Send + 'static,
 ) -> Reply {
-    Ok(Html(coordinator.blocking(|it| Ok(page(it)?.render())).await?).into_response())
+    let render = |it: &Coordinator| {
+        // Nothing is stored while the disk is low, so no campaign can say this of itself.
+        let page = match it.store.free_bytes()? < it.options.free_space_floor {
+            true => page(it)?.with_warning(
+                "The coordinator's disk is nearly full. All work is paused until it has more room.",
+            ),
+            false => page(it)?,
+        };
+        Ok(page.render())
+    };
+    Ok(Html(coordinator.blocking(render).await?).into_response())
 }
 
 pub async fn campaigns(State(it): State<Coordinator>, Query(listing): Query<Listing>) -> Reply {
     show(it, move |it| Ok(html::campaigns(&it.store.campaigns()?, listing.from as usize, &it.option()))).await
 }
 
-pub async fn campaign(
-    State(it): State<Coordinator>,
-    Path(campaign): Path<String>,
-    Query(filter): Query<Filter>,
-) -> Reply {
-    show(it, move |it @ Coordinator { store, .. }| {
-        let campaign = references::find(store, &campaign, Whose::Anyone)?;
-        let baseline = (!filter.baseline.is_empty())
-            .then(|| NamedBaseline { reference: filter.baseline.clone(), user: campaign.user.clone() });
-        let overrides = Overrides { baseline, tolerates_known: None };
-        let reading = it.read(&campaign, &Topic::Report { all: false }, Format::Html, &overrides)?;
-        let plan = store.plan(campaign.id)?;
-        Ok(html::campaign(&reading.document(store, &plan)?, &filter))
+pub async fn cell(State(it): State<Coordinator>, Path((reference, cell)): Path<(String, u32)>) -> Reply {
+    show(it, move |Coordinator { store, .. }| {
+        about(store, &reference, |campaign| {
+            let (counts, causes) = store.report_on_cell(campaign.id, CellId(cell))?;
+            let plan = store.plan(campaign.id)?;
+            let cell = plan.cell(counts.cell).expect("a plan only grows");
+            let runs: Vec<_> =
+                store.runs_of_cell(campaign.id, cell.id)?.take(html::MOST_RUNS).try_collect()?;
+            Ok(html::cell(
+                &campaign,
+                &counts,
+                &causes,
+                &runs,
+                &timeouts(plan.test(cell), &plan.setup(cell).options),
+            ))
+        })
     })
     .await
 }
 
-pub async fn cell(State(it): State<Coordinator>, Path((campaign, cell)): Path<(String, u32)>) -> Reply {
-    show(it, move |Coordinator { store, .. }| {
-        let campaign = references::find(store, &campaign, Whose::Anyone)?;
-        let (counts, causes) = store.report_on_cell(campaign.id, CellId(cell))?;
-        let plan = store.plan(campaign.id)?;
-        let cell = plan.cell(counts.cell).expect("a plan only grows");
-        let runs: Vec<_> = store.runs_of_cell(campaign.id, cell.id)?.take(html::MOST_RUNS).try_collect()?;
-        let limit = Duration::from_secs(plan.test(cell).time_limit.into());
-        let limit = limit.mul_f32(plan.setup(cell).options.timeout_factor.unwrap_or(1.0));
-        Ok(html::cell(&campaign, &counts, &causes, &runs, Some(limit).filter(|limit| !limit.is_zero())))
-    })
-    .await
+/// When the test's actions time out with these options, the shortest first.
+fn timeouts(test: &Test, options: &JtregOptions) -> Vec<Duration> {
+    let shortened_to = options.disturbances.iter().filter_map(|disturbance| match disturbance {
+        Disturbance::Timeout { seconds } => Some(Duration::from_secs((*seconds).into())),
+        _ => None,
+    });
+    let (most, factor) = (shortened_to.min().unwrap_or(Duration::MAX), options.timeout_factor.unwrap_or(1.0));
+    // jtreg drops the fraction of a second.
+    let scaled = |&seconds: &u32| Duration::from_secs((seconds as f32 * factor) as u64).min(most);
+    test.timeouts.iter().map(scaled).filter(|timeout| !timeout.is_zero()).dedup().collect()
 }
 
 pub async fn signature(
     State(it): State<Coordinator>,
-    Path((campaign, name)): Path<(String, String)>,
+    Path((reference, name)): Path<(String, String)>,
 ) -> Reply {
     show(it, move |Coordinator { store, .. }| {
-        let report = store.report(references::find(store, &campaign, Whose::Anyone)?.id)?;
-        let group = rendering::signature(&report, &name)?;
-        let runs = rendering::examples(store, &report, group, html::MOST_EXAMPLES)?;
-        let seen = rendering::signatures_seen(store, None)?;
-        Ok(html::signature(
-            &report,
-            group,
-            &runs,
-            group.present_and_former_ids().find_map(|id| seen.iter().find(|it| it.signature.id == *id)),
-        ))
+        about(store, &reference, |campaign| {
+            let report = store.report(campaign.id)?;
+            let group = rendering::signature(&report, &name)?;
+            let runs = rendering::examples(store, &report, group, html::MOST_EXAMPLES)?;
+            let seen = rendering::signatures_seen(store, None)?;
+            Ok(html::signature(&report, group, &runs, Seen::of(group, &seen)))
+        })
     })
     .await
 }
@@ -102,13 +109,15 @@ pub async fn signature(
 pub async fn run(State(it): State<Coordinator>, Path(run): Path<String>) -> Reply {
     show(it, move |it @ Coordinator { store, .. }| {
         let run = store.find_run(&run)?;
-        Ok(html::run(
-            &store.campaign(run.failure.campaign)?,
-            &run,
-            &command(store, &run)?,
-            &previews(store, &run.failure),
-            &it.option(),
-        ))
+        about(store, &run.failure.campaign.to_string(), |campaign| {
+            Ok(html::run(
+                &campaign,
+                &run,
+                &command(store, &run)?,
+                &previews(store, &run.failure),
+                &it.option(),
+            ))
+        })
     })
     .await
 }

@@ -1,57 +1,99 @@
-//! One campaign: its answer, its changes, its heat map and its causes.
+//! One campaign: its totals, its answer, its changes, its heat map and its causes.
 
 use std::cmp::Reverse;
+use std::collections::HashMap;
 use std::io::{self, Write};
 
 use itertools::Itertools;
-use jtfarm_model::stats::percent;
-use jtfarm_model::text::shorten;
-use jtfarm_model::{Answer, Format, Report, Stage};
+use jtfarm_model::text::{counted, shorten};
+use jtfarm_model::{Campaign, Format, Report};
 use maud::{Markup, html};
 use strum::VariantArray;
 
-use super::heat_map::{Filter, Grid, legend};
+use super::answer::verdicts;
+use super::filter::{Filter, Selection};
+use super::heat_map::{Grid, legend};
+use super::page::file_start;
 use super::{
-    Page, Site, Text, block, campaign_address, cell_address, command, figures, file_start, run_address,
-    signature_address, state, table,
+    Message, Page, Site, Text, block, campaign_address, cell_address, command, encoded, figures,
+    interval_note, signature_address, state, table,
 };
 use crate::baseline::{Changes, Kind};
 use crate::findings::findings;
 use crate::formats::Document;
+use crate::history::FailingSince;
 use crate::naming::{Naming, reason, setup_in_full};
-use crate::{campaign_name, duration, timestamp};
+use crate::{campaign_name, date, duration, status, timestamp};
 
-const MOST_ROWS: usize = 30;
+/// Of each table on a campaign's page but the heat map.
+pub const MOST_ROWS: usize = 30;
 
-pub fn campaign(document: &Document, filter: &Filter) -> Page {
-    let (report, site) = (document.report, Site::Dashboard);
-    let naming = Naming::of(report.cells.iter().map(|cell| &cell.label));
-    let grid = Grid::new(report, &naming, filter);
-    // Each part keeps its place, so that a live update leaves the form alone.
-    let body = html! {
-        div { (summary(document, &naming, site)) }
-        h2 { "Cells" }
-        (grid.form())
-        div { (grid.page()) }
-        (legend())
-        div { (causes(report, site, MOST_ROWS)) }
-        div { (not_run(report, &naming, site, MOST_ROWS)) }
-        h2 { "Export" }
-        p { @for format in Format::VARIANTS { a href={ (campaign_address(report.campaign.id)) "/report/" (format) } { (format) } " \u{2002}" } }
+/// What a campaign's page says of other campaigns.
+pub struct Neighbours {
+    /// Those that are offered as its baseline.
+    pub baselines: Vec<Campaign>,
+    /// The newest of its user and name, unless that is itself.
+    pub newer: Option<Campaign>,
+    /// By the id of each of its causes. It is empty if the campaign is no part of a series.
+    pub failing_since: HashMap<String, FailingSince>,
+}
+
+/// The cells that the reader has chosen, and what they alone show.
+pub struct Chosen<'a> {
+    pub filter: &'a Filter,
+    pub selection: &'a Selection,
+    pub report: &'a Report,
+    pub changes: Option<&'a Changes>,
+}
+
+pub fn campaign(document: &Document, chosen: &Chosen, neighbours: &Neighbours) -> Page {
+    let (whole, site) = (document.report, Site::Dashboard);
+    let &Chosen { filter, selection, report, .. } = chosen;
+    let naming = Naming::of(whole.cells.iter().map(|cell| &cell.label));
+    let is_filtered = selection.count() < whole.cells.len();
+    let verdicts = verdicts(document, site);
+    let baseline = if filter.baseline.is_empty() {
+        String::new()
+    } else {
+        format!("?baseline={}", encoded(&filter.baseline))
     };
-    Page {
-        title: campaign_name(&report.campaign),
-        section: "/",
-        is_live: !report.campaign.is_at_rest(),
-        body,
-    }
+    // Each part keeps its place, so that a live update finds it again.
+    let body = html! {
+        div {
+            (heading(whole, &naming))
+            @if let Some(newer) = &neighbours.newer {
+                p { "There is a newer campaign of this name: " a href=(campaign_address(newer.id)) { (Text(campaign_name(newer))) } " " (state(newer)) }
+            }
+        }
+        div { (notices(document)) }
+        (filter.form(whole, &neighbours.baselines))
+        div { (totals(report, selection.count())) }
+        div {
+            @if is_filtered && !verdicts.0.is_empty() { p.faint { "The verdict is that of all cells, whatever the filter." } }
+            (verdicts)
+        }
+        div { @if let Some(it) = chosen.changes { (changes(report, it, site)) } }
+        h2 { "Cells" }
+        div { (Grid::new(whole, &naming, selection).page(filter)) }
+        div { (legend()) (interval_note(report.cells.iter().filter_map(|cell| cell.rate))) }
+        div { (causes(report, &neighbours.failing_since, site, MOST_ROWS)) }
+        div { (not_run(report, &naming, site, MOST_ROWS)) }
+        h2 { "Export" @if is_filtered { " all cells" } }
+        p { @for format in Format::VARIANTS { a href={ (campaign_address(whole.campaign.id)) "/report/" (format) (baseline) } { (format) } " \u{2002}" } }
+    };
+    Page::new(campaign_name(&whole.campaign), "/", !whole.campaign.is_at_rest(), body)
 }
 
 pub fn write_file(document: &Document, out: &mut impl Write) -> io::Result<()> {
-    let (report, site, filter) = (document.report, Site::File, Filter::default());
+    let (report, site) = (document.report, Site::File);
     let naming = Naming::of(report.cells.iter().map(|cell| &cell.label));
-    let grid = Grid::new(report, &naming, &filter);
-    let first = html! { (summary(document, &naming, site)) (causes(report, site, usize::MAX)) h2 { "Cells" } (legend()) };
+    let grid = Grid::new(report, &naming, &Filter::default().select(report));
+    let first = html! {
+        (heading(report, &naming)) (notices(document)) (totals(report, report.cells.len())) (verdicts(document, site))
+        @if let Some(it) = document.changes { (changes(report, it, site)) }
+        (causes(report, &HashMap::new(), site, usize::MAX))
+        h2 { "Cells" } (legend()) (interval_note(report.cells.iter().filter_map(|cell| cell.rate)))
+    };
     let last = html! {
         (not_run(report, &naming, site, usize::MAX))
         @for group in &report.signatures {
@@ -74,66 +116,46 @@ pub fn write_file(document: &Document, out: &mut impl Write) -> io::Result<()> {
     writeln!(out, "</main></body></html>")
 }
 
-fn summary(document: &Document, naming: &Naming, site: Site) -> Markup {
-    let (report, campaign) = (document.report, &document.report.campaign);
-    let (tally, stop) = (campaign.progress.tally, campaign.settings.stop);
-    let of = campaign.progress.remaining.filter(|&runs| runs > 0).map(|runs| tally.runs() + runs);
-    let limit = of.or(stop.budget).filter(|_| !campaign.is_at_rest());
+fn heading(report: &Report, naming: &Naming) -> Markup {
+    let campaign = &report.campaign;
     html! {
         h1 { @if let Some(answer) = &campaign.answer { (answer.command()) " " } (Text(campaign_name(campaign))) " " (state(campaign)) }
         p.faint { (Text(naming.heading().trim_end().replace('\n', " · "))) }
-        (figures(&[
-            ("Runs", of.map_or(tally.runs().to_string(), |all| format!("{} of {all}", tally.runs()))),
-            ("Failures", tally.failures().to_string()),
-            ("Cells", report.cells.len().to_string()),
-            ("Time", duration(campaign.elapsed)),
-            ("Budget", stop.budget.map(|runs| format!("{runs} runs")).unwrap_or_default()),
-            ("Submitted", format!("{} by {}", timestamp(campaign.submitted), campaign.user)),
-            ("Cancelled by", campaign.cancelled_by.clone().unwrap_or_default()),
-        ]))
-        div {
-            @if let Some(limit) = limit { progress max=(limit) value=(tally.runs()) aria-label="Runs" {} }
-            @for notice in &campaign.progress.notices { p.bad { (Text(document.coordinator.add_to(notice))) } }
-        }
-        (answer(document, site))
-        @if let Some(gate) = document.gate().and_then(|gate| gate.statement()) {
-            section.answer { h2 { (Text(&gate.headline)) } @for line in &gate.details { p { (Text(line)) } } }
-        }
-        @if let Some(it) = &document.changes { (changes(report, it, site)) }
     }
 }
 
-fn answer(document: &Document, site: Site) -> Markup {
-    let (report, answer) = (document.report, &document.report.campaign.answer);
-    let Some(statement) = document.answer() else { return html! {} };
+fn notices(document: &Document) -> Markup {
+    let progress = &document.report.campaign.progress;
     html! {
-        section.answer {
-            h2 { (Text(&statement.headline)) }
-            @if let Some(Answer::Hunt(search) | Answer::Minimize(search)) = answer {
-                ol.stages { @for stage in [Stage::Searching, Stage::Shrinking, Stage::Measuring, Stage::Done] {
-                    li aria-current=[(stage == search.stage).then_some("step")] { (stage) }
-                } }
-            }
-            ul { @for line in &statement.details { li { (Text(line)) } } }
-            @if let Some(patch) = crate::answer::patch(report) {
-                p { (crate::answer::PATCH_INTRODUCTION) }
-                pre.command { @for line in patch.lines() { @if line.starts_with('+') { strong { (Text(line)) } } @else { (Text(line)) } "\n" } }
-            }
-            @if let Some((found, text)) = answer.as_ref().and_then(Answer::reproducer).zip(document.reproducer.as_ref()) {
-                (command(text))
-                p { "This is the command of run " (site.link(run_address(found.run.id(report.campaign.id)), found.run.id(report.campaign.id).short())) "." }
-            }
-            @if let Some(Answer::Bisection(bisection)) = answer {
-                (table("Builds", &["Build", "Failures", "Estimated chance that it is the first bad one"], html! {
-                    @for (cell, chance) in report.cells.iter().zip(&bisection.probabilities) { tr {
-                        td { (site.link(cell_address(report.campaign.id, cell.cell), Text(&cell.label.jdk))) }
-                        td { @if cell.tally.trials() > 0 { (cell.tally.failures()) " of " (cell.tally.trials()) } @else { span.faint { "no runs" } } }
-                        td { progress value=(chance) {} " " (percent((chance * 1000.0).round() / 1000.0)) "%" }
-                    } }
-                }))
-                p.faint { "The first build's figure is the chance that all builds fail alike." }
+        @for wait in &progress.waits {
+            section.answer.waiting {
+                p.sentence { b { (Message(status::describe_wait(wait))) } }
+                @if let Some(remedy) = status::remedy(wait) { p { (Message(document.coordinator.add_to(remedy))) } }
             }
         }
+        @for notice in &progress.notices { p.bad { (Text(document.coordinator.add_to(notice))) } }
+    }
+}
+
+/// `report` has the runs of `cells` of its cells.
+fn totals(report: &Report, cells: usize) -> Markup {
+    let (campaign, is_whole) = (&report.campaign, cells == report.cells.len());
+    let (tally, settings) = (campaign.progress.tally, &campaign.settings);
+    let of = campaign.progress.remaining.filter(|&runs| runs > 0 && is_whole).map(|runs| tally.runs() + runs);
+    let limit = of.or(settings.stop.budget).filter(|_| is_whole && !campaign.is_at_rest());
+    html! {
+        (figures(&[
+            ("Runs", of.map_or(tally.runs().to_string(), |all| format!("{} of {all}", tally.runs()))),
+            ("Failures", tally.failures().to_string()),
+            ("Cells", if is_whole { cells.to_string() } else { format!("{cells} of {}", report.cells.len()) }),
+            ("Time", duration(campaign.elapsed)),
+            ("Time left", status::time_left(campaign).unwrap_or_default()),
+            ("Budget", settings.stop.budget.map(|runs| format!("{runs} runs")).unwrap_or_default()),
+            ("Priority", if settings.priority == 0 { String::new() } else { settings.priority.to_string() }),
+            ("Submitted", format!("{} by {}", timestamp(campaign.submitted), campaign.user)),
+            ("Cancelled by", campaign.cancelled_by.clone().unwrap_or_default()),
+        ]))
+        @if let Some(limit) = limit { progress max=(limit) value=(tally.runs()) aria-label="Runs" {} }
     }
 }
 
@@ -159,12 +181,14 @@ fn changes(report: &Report, changes: &Changes, site: Site) -> Markup {
     }
 }
 
-fn causes(report: &Report, site: Site, most: usize) -> Markup {
+fn causes(report: &Report, since: &HashMap<String, FailingSince>, site: Site, most: usize) -> Markup {
     let findings = findings(report);
+    let headings = ["Runs", "Cause", "Where it happens", "Signature", "Failing since"];
+    let headings = &headings[..headings.len() - usize::from(since.is_empty())];
     html! {
         @if !report.signatures.is_empty() {
             h2 { "Causes" }
-            (table("Causes", &["Runs", "Cause", "Goes with", "Signature"], html! {
+            (table("Causes", headings, html! {
                 @for group in report.signatures.iter().take(most) { tr {
                     td.number data-name="Runs" { (group.count) }
                     td.long {
@@ -173,10 +197,20 @@ fn causes(report: &Report, site: Site, most: usize) -> Markup {
                     }
                     td.long { @for it in findings.iter().filter(|it| it.signature == group.signature.id) { div { (Text(it.claim.to_string())) } } }
                     td { code { (Text(&group.signature.id)) } }
+                    @if let Some(since) = since.get(&group.signature.id) { td data-name="Failing since" { (failing_since(since)) } }
                 } }
             }))
             @if report.signatures.len() > most { p.faint { "And " (report.signatures.len() - most) " more; the exports have them all." } }
         }
+    }
+}
+
+fn failing_since(since: &FailingSince) -> Markup {
+    html! {
+        @if since.in_a_row > 1 {
+            a href=(campaign_address(since.campaign)) { (date(since.submitted)) } ", " (counted(since.in_a_row.into(), "campaign")) " in a row"
+        } @else { b { "this campaign" } }
+        @if let Some(first) = since.first_seen_earlier { br; small { "on and off since " (date(first)) } }
     }
 }
 

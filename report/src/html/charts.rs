@@ -4,7 +4,7 @@ use std::time::{Duration, SystemTime};
 
 use itertools::Itertools;
 use jtfarm_model::stats::Sample;
-use jtfarm_model::{CampaignId, RunRecord};
+use jtfarm_model::{CampaignId, Outcome, RunRecord};
 use maud::{Markup, html};
 
 use super::run_address;
@@ -46,27 +46,31 @@ fn level(y: f64, label: &str) -> Markup {
     html! { line.grid x1=(LEFT) x2=(RIGHT) y1=(y) y2=(y) {} text x=(LEFT - 10.0) y=(y + 4.0) text-anchor="end" { (label) } }
 }
 
+/// A run's own length takes in compiling and jtreg's timeout handler, so one that timed out is put at the
+/// longest timeout that it can have reached.
+fn length(run: &RunRecord, timeouts: &[Duration]) -> Duration {
+    let measured = Duration::from_millis(run.millis.into());
+    let reached = timeouts.iter().rfind(|&&timeout| run.outcome == Outcome::TimedOut && timeout <= measured);
+    reached.copied().unwrap_or(measured)
+}
+
 /// On a log scale, since a test's limit is often a thousand times its length.
-pub fn durations(campaign: CampaignId, runs: &[RunRecord], limit: Option<Duration>) -> Markup {
+pub fn durations(campaign: CampaignId, runs: &[RunRecord], timeouts: &[Duration]) -> Markup {
     const BOTTOM: f64 = 210.0;
-    let (times, log) = (Times::of(runs), |seconds: f64| seconds.max(0.001).log10());
-    let logs = runs
-        .iter()
-        .map(|run| log(f64::from(run.millis) / 1000.0))
-        .chain(limit.map(|it| log(it.as_secs_f64())));
+    let (times, log) = (Times::of(runs), |time: Duration| time.as_secs_f64().max(0.001).log10());
+    let logs = runs.iter().map(|run| length(run, timeouts)).chain(timeouts.iter().copied()).map(log);
     let (low, high) = logs.minmax().into_option().unwrap_or_default();
     let (low, high) = (low.floor(), (high + 0.15).max(low.floor() + 1.0));
     let y = |log: f64| (BOTTOM - (log - low) / (high - low) * (BOTTOM - TOP)).round();
-    let place = |run: &RunRecord| {
-        ((LEFT + times.share(run) * (RIGHT - LEFT)).round(), y(log(f64::from(run.millis) / 1000.0)))
-    };
+    let place =
+        |run: &RunRecord| ((LEFT + times.share(run) * (RIGHT - LEFT)).round(), y(log(length(run, timeouts))));
     let (failed, others): (Vec<_>, Vec<_>) = runs.iter().partition(|run| run.outcome.is_failure());
     times.frame("Durations", BOTTOM, html! {
         @for power in low as i32..=high as i32 { (level(y(power.into()), &format!("{} s", 10_f64.powi(power)))) }
-        @if let Some(limit) = limit {
-            @let y = y(log(limit.as_secs_f64()));
+        @for &timeout in timeouts {
+            @let y = y(log(timeout));
             line.limit x1=(LEFT) x2=(RIGHT) y1=(y) y2=(y) {}
-            text x=(RIGHT) y=(y - 5.0) text-anchor="end" { "the limits of its actions, " (crate::duration(limit)) }
+            text x=(RIGHT) y=(y - 9.0) text-anchor="end" { "timeout, " (crate::duration(timeout)) }
         }
         @for (x, y) in others.into_iter().map(place) { circle.passed cx=(x) cy=(y) r="3" {} }
         @for run in failed {

@@ -4,8 +4,10 @@ use itertools::Itertools;
 use jtfarm_model::text::shorten;
 use maud::{Markup, html};
 
-use super::{Page, Text, cell_address, history_address, pager, signature_address, table};
-use crate::history::{Flaky, History, Line, Seen, mark};
+use super::{
+    Page, Text, cell_address, history_address, interval_note, page_start, pager, signature_address, table,
+};
+use crate::history::{Flaky, History, Line, Seen, mark, suites_differ};
 use crate::naming::{setup_in_full, variation};
 use crate::{campaign_name, date, timestamp};
 
@@ -15,7 +17,7 @@ const PER_PAGE: usize = 100;
 pub fn history(history: &History, test: &str, days: Option<u32>, from: usize) -> Page {
     let form = html! {
         form role="search" {
-            @if !matches!(history, History::Signatures(_)) { label { "Test" input type="search" name="test" value=(test); } }
+            @if !matches!(history, History::Signatures(_)) { label { "Test, or part of its name" input type="search" name="test" value=(test); } }
             label { "Last days" input type="number" name="days" min="1" value=[days]; }
             button { "Show" }
         }
@@ -26,8 +28,9 @@ pub fn history(history: &History, test: &str, days: Option<u32>, from: usize) ->
             test,
             "/history",
             html! {
-                (of_test(lines.get(from..).unwrap_or_default()))
-                (pager("Setups", from, PER_PAGE, lines.len(), |from| format!("{}&days={days}&from={from}", history_address(test))))
+                @let from = page_start(from, PER_PAGE, lines.len());
+                (of_test(&lines[from..], suites_differ(lines.iter())))
+                (pager("Rows", from, PER_PAGE, lines.len(), |from| format!("{}&days={days}&from={from}", history_address(test))))
             },
         ),
         History::Flakiest(tests) => ("Flaky tests", "/history", flakiest(tests)),
@@ -35,17 +38,13 @@ pub fn history(history: &History, test: &str, days: Option<u32>, from: usize) ->
             "Signatures",
             "/signatures",
             html! {
-                (signatures(all.get(from..).unwrap_or_default()))
+                @let from = page_start(from, PER_PAGE, all.len());
+                (signatures(&all[from..]))
                 (pager("Signatures", from, PER_PAGE, all.len(), |from| format!("/signatures?days={days}&from={from}")))
             },
         ),
     };
-    Page {
-        title: title.to_owned(),
-        section,
-        is_live: false,
-        body: html! { h1 { (Text(title)) } (form) (content) },
-    }
+    Page::new(title, section, false, html! { h1 { (Text(title)) } (form) (content) })
 }
 
 fn strip(line: &Line) -> Markup {
@@ -62,39 +61,42 @@ fn key() -> Markup {
     html! { p.legend { span.l0 { "✓ no run failed" } span.l2 { "! some did" } span.l4 { "✕ all did" } small { " One mark for each campaign, the newest on the right." } } }
 }
 
-fn of_test(lines: &[Line]) -> Markup {
+fn of_test(lines: &[Line], shows_suites: bool) -> Markup {
     html! {
-        @if lines.is_empty() { p { "No campaign that has stopped has run a test of this name." } }
-        @for (test, lines) in &lines.iter().take(PER_PAGE).chunk_by(|line| &line.label().test) {
-            h2 { (Text(test)) }
+        @if lines.is_empty() { p { "No campaign that has stopped has run a test with this in its name." } }
+        @for ((test, suite), lines) in &lines.iter().take(PER_PAGE).chunk_by(|line| (&line.label().test, &line.label().suite)) {
+            h2 { (Text(test)) @if shows_suites { " " small { "in " (Text(suite)) } } }
             (table("History", &["Platform", "JDK", "Campaigns", "Failures (95% interval)", "Flags", "First failed", "Last failed"], html! {
                 @for line in lines { tr {
                     td { (line.label().platform) } td data-name="JDK" { (Text(&line.label().jdk)) }
                     (strip(line))
-                    td.bad[line.sample.failures > 0] { (line.rate()) }
+                    td.bad[line.sample.failures > 0] { (line.describe_rate()) }
                     td.long { code { (Text(variation(line.label()))) } }
                     @for (name, time) in [("First failed", line.failed().next()), ("Last failed", line.failed().next_back())] { td data-name=(name) { (time.map(date).unwrap_or_default()) } }
                 } }
             }))
         }
         (key())
+        (interval_note(lines.iter().filter_map(|line| line.rate)))
     }
 }
 
 fn flakiest(tests: &[Flaky]) -> Markup {
+    let shows_suites = suites_differ(tests.iter().flat_map(|flaky| &flaky.lines));
     html! {
-        p.faint { "Tests that have both passed and failed with the same JDK, platform and flags. The rate is over those setups." }
+        p.faint { "Tests that have both passed and failed with the same JDK, platform and flags. The rate is that of those runs alone." }
         @if tests.is_empty() { p { "There are none." } } @else {
             (table("Flaky tests", &["Test", "Failures (95% interval)", "Platforms", "Since", "Worst with", "Its campaigns"], html! {
                 @for flaky in tests { tr {
-                    td.long { a href=(history_address(flaky.test())) { (Text(flaky.test())) } }
-                    td { (flaky.rate()) } td { (flaky.platforms()) }
+                    td.long { a href=(history_address(flaky.test())) { (Text(flaky.test())) } @if shows_suites { " " small { "in " (Text(flaky.suite())) } } }
+                    td { (flaky.describe_rate()) } td { (flaky.platforms()) }
                     td data-name="Since" { (flaky.span().map(|(first, _)| date(first)).unwrap_or_default()) }
                     td.long data-name="Worst with" { (Text(setup_in_full(flaky.lines[0].label()))) }
                     (strip(&flaky.lines[0]))
                 } }
             }))
             (key())
+            (interval_note(tests.iter().filter_map(|flaky| flaky.rate)))
         }
     }
 }
@@ -110,7 +112,7 @@ fn signatures(all: &[Seen]) -> Markup {
                     }
                     td.number data-name="Runs" { (seen.runs()) } td.number data-name="Campaigns" { (seen.sightings.len()) }
                     td data-name="First seen" { (timestamp(seen.first())) } td data-name="Last seen" { (timestamp(seen.last().last)) }
-                    td { code { (Text(&seen.signature.id)) } }
+                    td { code { (Text(&seen.signature.id)) } @if !seen.merged.is_empty() { small.below { " and " (seen.merged.len()) " more" } } }
                 } }
             }))
         }

@@ -3,89 +3,54 @@
 //! maud escapes all markup. [`Text`] also spells out control characters, so use it for whatever comes
 //! from tests and users.
 
+mod answer;
 mod campaign;
 mod cell;
 mod charts;
+mod filter;
 mod heat_map;
 mod history;
 mod lists;
+mod page;
 mod run;
 mod signature;
+mod sites;
 
 use std::fmt::Display;
 
-pub use campaign::{campaign, write_file};
+pub use campaign::{Chosen, MOST_ROWS, Neighbours, campaign, write_file};
 pub use cell::{MOST_RUNS, cell};
-pub use heat_map::Filter;
+pub use filter::Filter;
 pub use history::history;
+use jtfarm_model::stats::{IntervalMethod, Rate};
 use jtfarm_model::text::printable_lines;
 use jtfarm_model::{Campaign, CampaignId, CampaignState, RunId};
 pub use lists::{campaigns, workers};
-use maud::{DOCTYPE, Markup, PreEscaped, Render, html};
+use maud::{Markup, Render, html};
+pub use page::{Page, SCRIPT, STYLE};
 pub use run::{Preview, run};
 pub use signature::{MOST_EXAMPLES, signature};
 
-pub const STYLE: &str = include_str!("style.css");
-pub const SCRIPT: &str = include_str!("live.js");
-const SECTIONS: [(&str, &str); 4] =
-    [("Campaigns", "/"), ("Flaky tests", "/history"), ("Signatures", "/signatures"), ("Workers", "/workers")];
-
-pub struct Page {
-    title: String,
-    /// The address of the section that it is in.
-    section: &'static str,
-    /// It changes by itself, and so is fetched again and again.
-    is_live: bool,
-    body: Markup,
-}
-
-impl Page {
-    pub fn message(title: &str, message: &str) -> Self {
-        let body = html! { h1 { (title) } p { (Text(message)) } };
-        Self { title: title.to_owned(), section: "", is_live: false, body }
-    }
-
-    pub fn render(self) -> String {
-        let page = html! {
-            (DOCTYPE)
-            html lang="en" {
-                head { (head(&self.title)) link rel="stylesheet" href="/style.css"; script defer src="/live.js" {} }
-                body {
-                    a.skip href="#main" { "Skip to content" }
-                    nav.site aria-label="Sections" {
-                        b { "jtfarm" }
-                        @for (name, path) in SECTIONS { a href=(path) aria-current=[(path == self.section).then_some("page")] { (name) } }
-                        span #offline role="status" hidden { "Not connected; trying again" }
-                    }
-                    main #main data-live[self.is_live] { (self.body) }
-                }
-            }
-        };
-        page.into_string()
-    }
-}
-
-fn head(title: &str) -> Markup {
-    html! {
-        meta charset="utf-8";
-        meta name="viewport" content="width=device-width, initial-scale=1";
-        title { (Text(title)) " · jtfarm" }
-        link rel="icon" href="data:,";
-    }
-}
-
-/// The start of a file that needs nothing else, up to its content.
-fn file_start(title: &str) -> String {
-    let policy = "default-src 'none'; style-src 'unsafe-inline'; img-src data:";
-    let head = html! { head { (head(title)) meta http-equiv="Content-Security-Policy" content=(policy); style { (PreEscaped(STYLE)) } } };
-    format!("<!DOCTYPE html><html lang=\"en\">{}<body><main>", head.into_string())
-}
+use crate::status;
 
 struct Text<T>(T);
 
 impl<T: AsRef<str>> Render for Text<T> {
     fn render_to(&self, buffer: &mut String) {
         printable_lines(self.0.as_ref()).render_to(buffer);
+    }
+}
+
+/// One of jtfarm's own messages, which put commands and names between backticks.
+struct Message<T>(T);
+
+impl<T: AsRef<str>> Render for Message<T> {
+    fn render(&self) -> Markup {
+        html! {
+            @for (index, part) in self.0.as_ref().split('`').enumerate() {
+                @if index % 2 == 1 { code { (Text(part)) } } @else { (Text(part)) }
+            }
+        }
     }
 }
 
@@ -149,11 +114,22 @@ fn command(text: &str) -> Markup {
 }
 
 fn state(campaign: &Campaign) -> Markup {
-    html! { span.badge.running[campaign.state == CampaignState::Running] { (campaign.state) } }
+    let is_waiting = status::is_waiting(campaign);
+    html! { span.badge.waiting[is_waiting].running[campaign.state == CampaignState::Running && !is_waiting] { (status::state(campaign)) } }
+}
+
+/// Says why the intervals are wider than those of a fixed number of runs, if any of them is.
+fn interval_note(mut rates: impl Iterator<Item = Rate>) -> Markup {
+    html! { @if rates.any(|rate| rate.method == IntervalMethod::ConfidenceSequence) { p.faint { (Message(crate::WIDER_INTERVALS)) } } }
 }
 
 fn trail(campaign: &Campaign) -> Markup {
     html! { p.faint { "Campaign " a href=(campaign_address(campaign.id)) { (Text(crate::campaign_name(campaign))) } } }
+}
+
+/// The start of the last part if `from` lies beyond it, as in a link to a list that has shrunk.
+fn page_start(from: usize, size: usize, total: usize) -> usize {
+    if from < total { from } else { total.saturating_sub(1) / size * size }
 }
 
 /// Links to the parts before and after `from`. `address` makes one for the part that starts at its argument.

@@ -33,15 +33,15 @@ pub fn run(
         (super::cell::setup(label))
         (figures(&[
             ("Ended", timestamp(failure.ended)), ("Time", duration(failure.duration)), ("Host", failure.host.clone()),
-            ("Load", if evidence.status.is_empty() { String::new() } else { format!("{:.1}", evidence.load) }),
-            ("Way", failure.way.to_string()),
+            ("Load average", if evidence.status.is_empty() { String::new() } else { format!("{:.1}", evidence.load) }),
+            ("Run by", failure.way.to_string()),
             ("Seed", failure.seed.map_or_else(|| "default".to_owned(), |seed| seed.to_string())),
             ("Disturbed by", evidence.disturbed.disturbances.iter().map(ToString::to_string).collect::<Vec<_>>().join(" ")),
         ]))
         @for signature in &evidence.signatures {
             section.answer { p { a href=(signature_address(campaign.id, &signature.id)) { (Text(&signature.title)) } } }
         }
-        @if evidence.status.is_empty() { p.faint { "Nothing is kept of a run that goes well." } } @else { p.faint { (Text(&evidence.status)) } }
+        @if evidence.status.is_empty() { p.faint { "The output of this run was not kept. " code { "run --keep-passing" } " keeps that of passing runs." } } @else { p.faint { (Text(&evidence.status)) } }
         h2 { "To run it again" }
         (command(&coordinator.command(&format!("repro {}", failure.id.short()))))
         (command(again))
@@ -63,5 +63,5 @@ pub fn run(
         @if !previews.is_empty() { h2 { "Output" } }
         @for preview in previews { details open[preview.is_open] { summary { (Text(&preview.title)) } (block(&preview.text)) } }
     };
-    Page { title: format!("Run {}", failure.id.short()), section: "/", is_live: false, body }
+    Page::new(format!("Run {}", failure.id.short()), "/", false, body)
 }

@@ -61,5 +61,5 @@ pub fn signature(
         }))
         @if runs.len() == MOST_EXAMPLES { p.faint { "These are the first " (MOST_EXAMPLES) ". Each cell's page has its own." } }
     };
-    Page { title: signature.title.clone(), section: "/", is_live: !report.campaign.is_at_rest(), body }
+    Page::new(&signature.title, "/", !report.campaign.is_at_rest(), body)
 }
