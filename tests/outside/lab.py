@@ -45,9 +45,9 @@ class Lab(unittest.TestCase):
         (self.home / "suite").mkdir()
         (self.home / "suite/TEST.ROOT").touch()
 
-    def add_test(self, name, body):
-        source = "/* @test */ import java.nio.file.*; public class %s { public static void main(String[] a) throws Exception { %s } }"
-        (self.home / f"suite/{name}.java").write_text(source % (name, body))
+    def add_test(self, name, body, tags="", suite="suite"):
+        source = "/* @test %s */ import java.nio.file.*; public class %s { public static void main(String[] a) throws Exception { %s } }"
+        (self.home / f"{suite}/{name}.java").write_text(source % (tags, name, body))
 
     def add_hostile_test(self):
         text = MARKUP + r"\033[31m ]]> \ufffe"
@@ -67,13 +67,16 @@ class Lab(unittest.TestCase):
         self.addCleanup(process.terminate)
         return process
 
-    def start_farm(self):
+    def start_worker(self, name, *options):
+        return self.start("worker", "--join", "farm/worker.join", "--data-dir", f"worker-{name}", "--name", name, *options)
+
+    def start_farm(self, *worker_options):
         """Later commands go to this farm. Returns its address."""
         with socket.create_server(("127.0.0.1", 0)) as probe:
             port = probe.getsockname()[1]
         self.jtfarm("init", "farm", "--address", f"localhost:{port}")
         self.start("coordinator", "farm", "--listen", f"127.0.0.1:{port}")
-        self.start("worker", "--join", "farm/worker.join", "--data-dir", "worker", "--name", "one")
+        self.start_worker("one", *worker_options)
 
         def is_up():
             with socket.socket() as probe:

@@ -7,28 +7,11 @@ from pathlib import Path
 from selenium.webdriver.common.by import By
 from selenium.webdriver.common.keys import Keys
 
-from lab import MARKUP, Lab, browser, wait_until
+from lab import MARKUP, wait_until
+from pages import Pages
 
 
-class Dashboard(Lab):
-    def setUp(self):
-        super().setUp()
-        self.browser = browser(self.home / "downloads")
-        self.addCleanup(self.browser.quit)
-
-    def text(self):
-        return self.browser.execute_script("return document.body.textContent")
-
-    def click(self, selector):
-        self.browser.find_element(By.CSS_SELECTOR, selector).click()
-
-    def follow(self, words):
-        self.browser.find_element(By.PARTIAL_LINK_TEXT, words).click()
-
-    def download(self, words, pattern):
-        self.follow(words)
-        return wait_until(lambda: next((self.home / "downloads").glob(pattern), None))
-
+class Dashboard(Pages):
     def assert_only_text(self):
         self.assertIn(MARKUP[:30], self.text())
         self.assertNotIn("\x1b", self.text())
@@ -47,14 +30,13 @@ class Dashboard(Lab):
         self.browser.get(f"{origin}/login?token={worker_token}")
         self.assertIn("Not allowed", self.text())
         self.browser.get(self.json("token", "create", "reader", "--role", "viewer")["link"])
-        self.assertEqual(self.browser.current_url, f"{origin}/")
+        self.assertEqual(self.browser.current_url, f"{origin}/campaigns/{campaign}")
         self.browser.get_log("browser")
 
-        self.follow(campaign[:8])
         self.assertIn("0 of 6", self.text())
         self.browser.find_element(By.NAME, "test").send_keys("wai")
         gate.touch()
-        wait_until(lambda: "finished" in self.text())
+        wait_until(lambda: self.texts("h1 .badge") == ["finished"])
         self.assertIn("✕ 3/3", self.text())
         self.assertEqual(self.browser.switch_to.active_element.get_attribute("value"), "wai", "a reload would have lost this")
 
@@ -74,6 +56,7 @@ class Dashboard(Lab):
         self.assertEqual(self.browser.get_log("browser"), [], "nothing was blocked or missing")
 
         self.jtfarm("token", "revoke", "reader")
+        wait_until(lambda: "You are signed out" in self.text())
         self.browser.refresh()
         self.assertIn("Not signed in", self.text())
 
