@@ -4,12 +4,14 @@ use std::borrow::Cow;
 
 use crate::text::pattern;
 
-pub fn without_escapes(line: &str) -> Cow<'_, str> {
-    if memchr::memchr(0x1b, line.as_bytes()).is_none() {
+/// A log that was copied from a web page also has no-break spaces in place of some spaces.
+pub fn as_plain_text(line: &str) -> Cow<'_, str> {
+    if memchr::memchr2(0x1b, 0xa0, line.as_bytes()).is_none() {
         return line.into();
     }
     // Jenkins keeps its notes in the log as concealed text.
-    pattern!(r"\x1b\[8mha:[^\x1b]*\x1b\[0m|\x1b\[[0-9;:?]*[A-Za-z]|\x1b\([A-Z]").replace_all(line, "")
+    let escape = pattern!(r"\x1b\[8mha:[^\x1b]*\x1b\[0m|\x1b\[[0-9;:?]*[A-Za-z]|\x1b\([A-Z]");
+    escape.replace_all(line, "").replace('\u{a0}', " ").into()
 }
 
 /// What stands before jtreg's words on one line, and so in the same shape on those that follow.

@@ -9,7 +9,7 @@ use std::io::{self, BufRead, Read};
 use jtfarm_jtreg::jtr::{Jtr, Section, split_name};
 use jtfarm_jtreg::status::{Status, StatusKind};
 
-use super::ci_marks::{Prefix, without_escapes};
+use super::ci_marks::{Prefix, as_plain_text};
 use super::console_entry::Entry;
 use super::results::Detail;
 use crate::text::{number_after, pattern, starts_with_any};
@@ -41,7 +41,7 @@ pub fn read(mut content: impl BufRead, add: Add) -> io::Result<Log> {
         }
         // Checking is several times as fast as replacing.
         let line = str::from_utf8(&bytes).map_or_else(|_| String::from_utf8_lossy(&bytes), Into::into);
-        reader.take(without_escapes(&line).trim_end_matches(['\n', '\r']))?;
+        reader.take(as_plain_text(&line).trim_end_matches(['\n', '\r']))?;
         bytes.clear();
     }
     if let State::Inside(entry) = std::mem::replace(&mut reader.state, State::Between) {
@@ -78,7 +78,7 @@ struct Reader<'a> {
 
 impl Reader<'_> {
     fn take(&mut self, line: &str) -> io::Result<()> {
-        let is_rule = line.ends_with(RULE);
+        let is_rule = line.trim_ascii_end().ends_with(RULE);
         self.state = match std::mem::replace(&mut self.state, State::Between) {
             State::Between => self.between(line)?,
             State::BeforeStatus(test, prefix) => match Status::parse(prefix.strip(line)) {
@@ -88,7 +88,7 @@ impl Reader<'_> {
                 None => self.between(line)?,
             },
             State::AfterHeading(test, prefix) if continues_heading(prefix.strip(line)) => {
-                let is_in_full = !line.contains("TEST RESULT: ") && !line.ends_with(" seconds");
+                let is_in_full = !line.contains("TEST RESULT: ") && !line.trim_end().ends_with(" seconds");
                 let open = OpenEntry { test, prefix, entry: Entry::default(), is_in_full, result: None };
                 self.inside(Box::new(open), line)?
             }
@@ -185,7 +185,7 @@ fn is_heading(line: &str) -> bool {
 fn continues_heading(line: &str) -> bool {
     line.trim().is_empty()
         || starts_with_any(line, &["TEST JDK: ", "JDK under test: ", "ACTION: ", "TEST RESULT: "])
-        || line.ends_with(" seconds")
+        || line.trim_end().ends_with(" seconds")
 }
 
 pub fn is_test_name(name: &str) -> bool {

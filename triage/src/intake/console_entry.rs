@@ -33,6 +33,7 @@ impl Entry {
         if heading.is_some() && line.starts_with(REASON) {
             self.last_action = heading;
         }
+        let line = Some(line.trim_ascii_end()).filter(|trimmed| HEADINGS.contains(trimmed)).unwrap_or(line);
         let text = if self.start.len() < KEPT_BYTES { &mut self.start } else { &mut self.end };
         text.push_str(line);
         text.push('\n');

@@ -9,6 +9,7 @@ use crate::sample::*;
 const MARKS: &[fn(usize, &str) -> String] = &[
     |_, line| format!("{line}\n"),
     |_, line| format!("{line}\r\n"),
+    |_, line| format!("{}  \n", line.replacen(' ', "\u{a0}", 1)),
     |at, line| format!("[2027-01-05T10:00:{:02}.{:03}Z] {line}\n", at % 60, at % 1000),
     |at, line| format!("10:00:{:02}  {line}", at % 60).trim_end().to_owned() + "\n",
     |at, line| {
@@ -64,7 +65,7 @@ proptest! {
 fn an_entry_without_its_end_does_not_swallow_the_next() {
     let entry = as_console_entry(&exited(3));
     let triage =
-        read_stream(format!("{}{RULE}\n{}", &entry[..entry.find("rerun:").unwrap()], marked(&entry, 2)));
+        read_stream(format!("{}{RULE}\n{}", &entry[..entry.find("rerun:").unwrap()], marked(&entry, 3)));
     assert_eq!((ids(&triage), triage.unreadable.len()), (vec![exited(3).id(); 2], 1));
 }
 
@@ -75,7 +76,7 @@ fn the_short_formats_give_their_failures_and_say_what_they_lack() {
         format!("runner finished test: Shop.java#id0\n{status}\n"),
         format!("{RULE}\nTEST: Shop.java#id0\n  main: 0.1 seconds\nTEST RESULT: {status}\n{RULE}\n"),
     ] {
-        let triage = read_stream(marked(&log, 2));
+        let triage = read_stream(marked(&log, 3));
         assert_eq!((ids(&triage), triage.signatures[0].without_output), (vec![exited(3).id()], 1));
     }
     let summary =
