@@ -29,4 +29,5 @@ mod seeing;
 mod shared_farm;
 mod sick_workers;
 mod streams;
+mod triage;
 mod verdicts;
