@@ -76,7 +76,7 @@ impl Rules {
             let Some(former) = signature.former_id().cloned() else { continue };
             if rule.is_none() && of_version_1.contains(&former) {
                 (signature.id, signature.version) = (former, 1);
-            } else if rule.is_some_and(|rule| rule.signatures.contains(&former))
+            } else if rule.is_some_and(|rule| rule.names_former_id(signature))
                 || keepers[&signature.id] != *rule
             {
                 signature.id = former;

@@ -2,10 +2,12 @@
 
 use std::sync::{Arc, Mutex};
 
-use jtfarm_model::Rule;
+use itertools::Itertools;
+use jtfarm_model::{Campaign, Rule};
 
 use crate::database::{Database, Writes};
-use crate::tables::RULES;
+use crate::evidence::SeenSignature;
+use crate::tables::{RULES, SIGNATURES};
 use crate::{Result, StoreError, lock};
 
 pub struct Rules {
@@ -22,7 +24,8 @@ impl Rules {
         self.database.values(RULES.all()).collect()
     }
 
-    pub fn add(&self, added: Rule) -> Result<Rule> {
+    /// `campaigns` are all that the store has.
+    pub fn add(&self, added: Rule, campaigns: &[Campaign]) -> Result<Rule> {
         let _changing = lock(&self.changing);
         let key = RULES.at(added.name.clone());
         let known = self.database.get(&key)?.unwrap_or_default();
@@ -32,12 +35,25 @@ impl Rules {
             known.dedup();
             known
         };
+        let mut not_former = known.not_former;
+        for id in added.signatures.iter().filter(|id| !known.signatures.contains(id)) {
+            not_former.extend(self.is_only_of_today(id, campaigns)?.then(|| id.clone()));
+        }
         let rule = Rule {
+            not_former,
             signatures: union(known.signatures, added.signatures),
             patterns: union(known.patterns, added.patterns),
             ..added
         };
         self.database.commit(Writes::of(key, &rule)).map(|()| rule)
+    }
+
+    /// Whether failures are stored under this id, and none of them by version 1 of signatures.
+    fn is_only_of_today(&self, id: &str, campaigns: &[Campaign]) -> Result<bool> {
+        let rows =
+            campaigns.iter().map(|campaign| self.database.get(&SIGNATURES.at((campaign.id, id.to_owned()))));
+        let seen: Vec<SeenSignature> = rows.flatten_ok().try_collect()?;
+        Ok(!seen.is_empty() && !seen.iter().any(|row| row.signature.is_of_version_1()))
     }
 
     pub fn remove(&self, name: &str) -> Result<()> {

@@ -323,7 +323,7 @@ impl Store {
 
     /// Adds to the rule of that name, if there is one.
     pub fn add_rule(&self, added: Rule) -> Result<Rule> {
-        self.rules.add(added)
+        self.rules.add(added, &self.campaigns.all()?)
     }
 
     pub fn remove_rule(&self, name: &str) -> Result<()> {

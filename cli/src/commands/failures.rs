@@ -40,6 +40,7 @@ pub async fn rules(farm: &Farm, command: Option<RulesCommand>, json: bool) -> Re
                 name: bug.or(merge).unwrap_or_default(),
                 signatures,
                 patterns: pattern,
+                ..Rule::default()
             };
             client.add_rule(Wire::<v1::Rule>::into_wire(rule)).await?;
         }
@@ -50,7 +51,7 @@ pub async fn rules(farm: &Farm, command: Option<RulesCommand>, json: bool) -> Re
         return view::print_json(&rules);
     }
     let mut table = Table::new(["rule", "kind", "signatures", "patterns"]);
-    for Rule { name, is_bug, signatures, patterns } in &rules {
+    for Rule { name, is_bug, signatures, patterns, .. } in &rules {
         table.row([
             name.clone(),
             if *is_bug { "bug" } else { "merge" }.to_owned(),

@@ -26,7 +26,9 @@ fn fail_with(store: &Store, campaign: CampaignId, signatures: &[Signature]) -> V
 
 fn add_bug(store: &Store, name: &str, signatures: &[&str], patterns: &[&str]) {
     let [signatures, patterns] = [signatures, patterns].map(|all| all.iter().map(|&it| it.into()).collect());
-    store.add_rule(Rule { name: name.to_owned(), is_bug: true, signatures, patterns }).unwrap();
+    store
+        .add_rule(Rule { name: name.to_owned(), is_bug: true, signatures, patterns, ..Rule::default() })
+        .unwrap();
 }
 
 /// Each group as its id, its count and its bug.
@@ -86,4 +88,19 @@ fn what_version_1_has_seen_goes_on_under_its_id() {
     };
     let history: Vec<_> = store.sightings().unwrap().into_iter().map(runs).collect();
     assert_eq!(history, [("new".to_owned(), vec![1]), ("stock".to_owned(), vec![3])]);
+}
+
+#[test]
+fn a_new_rule_for_a_bare_ending_hides_no_failure_that_has_a_reason() {
+    let directory = tempfile::tempdir().unwrap();
+    let (store, id) = with_campaign(directory.path(), Retention::default(), 1);
+    add_bug(&store, "JDK-1", &["stock"], &[]);
+    fail_with(&store, id, &[Signature { version: 2, ..signature("stock") }, changed("one", "stock")]);
+    // A script may add its rules again every night.
+    add_bug(&store, "JDK-1", &["stock"], &[]);
+    assert_eq!(groups(&store, id), ["stock 2 JDK-1"]);
+
+    store.remove_rule("JDK-1").unwrap();
+    add_bug(&store, "JDK-2", &["stock"], &[]);
+    assert_eq!(groups(&store, id), ["one 1 unknown", "stock 1 JDK-2"]);
 }
