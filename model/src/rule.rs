@@ -17,6 +17,18 @@ pub struct Rule {
     pub signatures: Vec<String>,
     /// Regular expressions.
     pub patterns: Vec<String>,
+    /// Those of `signatures` that the farm knew only as today's ids when they were added. The store sets it.
+    ///
+    /// A stock ending without a reason keeps the id that version 1 gave it with any reason. A rule that is
+    /// written for the one must not hide the others.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub not_former: Vec<String>,
+}
+
+impl Rule {
+    pub(crate) fn names_former_id(&self, signature: &Signature) -> bool {
+        signature.former_id().is_some_and(|id| self.signatures.contains(id) && !self.not_former.contains(id))
+    }
 }
 
 impl Signature {
@@ -48,12 +60,13 @@ impl Rules {
     /// A failure whose id has changed stays with the rule that it had, unless another names its new id.
     pub fn find(&self, signature: &Signature) -> Option<&Rule> {
         let applies = |(rule, patterns): &&(Rule, Vec<Regex>)| {
-            [&signature.id].into_iter().chain(signature.former_id()).any(|id| rule.signatures.contains(id))
+            rule.signatures.contains(&signature.id)
+                || rule.names_former_id(signature)
                 || patterns.iter().any(|pattern| signature.matches(pattern))
         };
         let precedence = |(rule, patterns): &&(Rule, Vec<Regex>)| {
             let names_new_id = signature.former.is_some() && rule.signatures.contains(&signature.id);
-            let applied_before = signature.former_id().is_some_and(|id| rule.signatures.contains(id))
+            let applied_before = rule.names_former_id(signature)
                 || patterns.iter().any(|pattern| signature.formerly_matched(pattern));
             (!rule.is_bug, !names_new_id, !applied_before)
         };

@@ -153,7 +153,7 @@ messages! {
     WorkerRecord { machine, owner, admission, reason, last_seen }
     WorkerStatus { record, connected, paused, fault, leased_runs, tally, running }
     RunningTest { campaign, campaign_name, cell, test, runs }
-    Rule { name, is_bug, signatures, patterns }
+    Rule { name, is_bug, signatures, patterns, not_former }
     Token { name, role, created, revoked }
 }
 

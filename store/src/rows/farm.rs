@@ -31,6 +31,7 @@ structs! {
         #[prost(bool, tag = 2)] is_bug: bool,
         #[prost(string, repeated, tag = 3)] signatures: Vec<String>,
         #[prost(string, repeated, tag = 4)] patterns: Vec<String>,
+        #[prost(string, repeated, tag = 5)] not_former: Vec<String>,
     }
     Token {
         #[prost(string, tag = 1)] name: String,
