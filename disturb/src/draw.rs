@@ -28,7 +28,7 @@ const LONGEST_TIMEOUT: u64 = 10_000;
 /// What a collection is taken to cost.
 const GC_MILLIS: u32 = 10;
 /// A run's disturbances may take about as long as the test does, within these bounds.
-const BUDGET_MILLIS: (u32, u32) = (1500, 10_000);
+const BUDGET_MILLIS: (u32, u32) = (1500, 30_000);
 const MOST_SITES: usize = 32;
 /// Lots go by this power of the weight. The others get their turn as the weights of those that were tried decay.
 const SHARPNESS: i32 = 2;
@@ -119,9 +119,10 @@ impl Draw<'_> {
         let is_start_of_test = self.observation.first_lines.first() == Some(&visits.line);
         let writes_shared_field =
             visits.is_in_shared_file && self.program.line(visits.line).code.writes_field;
+        let is_late_start = visits.is_first && !is_start_of_test;
         factor(origin == Origin::Test, 10.0)
-            * factor(visits.is_near_other_thread, 3.0)
-            * factor(visits.is_first && !is_start_of_test, 4.0)
+            * factor(visits.is_near_other_thread || is_late_start, 3.0)
+            * factor(is_late_start, 4.0)
             * factor(visits.follows_wait, 2.0)
             * factor(writes_shared_field, if self.kind.is_in_jdk() { 20.0 } else { 2.0 })
     }
@@ -224,7 +225,7 @@ impl Draw<'_> {
         // There is only one way to stall the compilers, so it comes first and then ever more seldom.
         if self.tried.stalls.isqrt().pow(2) == self.tried.stalls {
             // The test should be over before they have compiled anything. Nothing waits for them, as a rule.
-            let millis = whole.next_multiple_of(1000).clamp(2 * LONG_PAUSE, BUDGET_MILLIS.1);
+            let millis = whole.next_multiple_of(1000).clamp(2 * LONG_PAUSE, LONGEST_TIMEOUT as u32);
             let target = StallTarget::Threads(ThreadPattern::new(COMPILERS));
             stalls.push(Stall { target, millis, after_millis: 0, hits: None });
         } else if *children > 0 && self.random.random_bool(0.4) {

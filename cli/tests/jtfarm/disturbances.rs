@@ -84,3 +84,35 @@ fn a_run_that_was_not_disturbed_never_passes_for_one_that_was() {
     let report = lab.json("run -n 1 --no-replay --condition gc=Weak.java:7 suite");
     assert_eq!(cells(&report)[0]["not_run"]["kind"], "cannot_disturb", "{report}");
 }
+
+#[test]
+fn a_hunt_takes_the_tests_that_a_branch_has_touched() {
+    let lab = Lab::new();
+    let git = |words: &str| {
+        let mut git = Command::new("git");
+        git.args(["-c", "user.name=a", "-c", "user.email=a@example.org"]).args(words.split(' '));
+        assert!(git.current_dir(lab.path("")).output().unwrap().status.success(), "{words}");
+    };
+    for name in ["Same", "Edited", "Committed", "Removed"] {
+        lab.write(&format!("suite/{name}.java"), "/* @test */");
+    }
+    lab.write("suite/deep/UsesHelper.java", "/* @test\n * @build Helper */");
+    lab.write("suite/Other.java", "/* @test\n * @build HelperOfOther */");
+    lab.write("suite/Helper.java", "class Helper {}");
+    ["init -b trunk", "add suite", "commit -m first", "switch -c topic"].into_iter().for_each(git);
+    let refusal = lab.jtfarm("hunt --dry-run --changed-since trunk").stderr;
+    assert!(refusal.contains("no test has changed since `trunk`"), "{refusal}");
+
+    lab.write("suite/Committed.java", "/* @test */ ");
+    ["rm suite/Removed.java", "commit -am second"].into_iter().for_each(git);
+    lab.write("suite/Edited.java", "/* @test */ ");
+    lab.write("suite/New one.java", "/* @test */");
+    lab.write("suite/Helper.java", "class Helper { }");
+    let report = lab.json("hunt --dry-run --changed-since trunk");
+    let tests: Vec<&str> = cells(&report).iter().map(|cell| text(&cell["test"])).collect();
+    assert_eq!(tests, ["Committed.java", "Edited.java", "New one.java", "deep/UsesHelper.java"]);
+
+    (0..140).for_each(|number| _ = lab.write(&format!("suite/many/T{number}.java"), "/* @test */"));
+    let many = lab.jtfarm("hunt --dry-run suite/many").stderr;
+    assert!(many.contains("140 cells are too many to try the default flags on"), "{many}");
+}

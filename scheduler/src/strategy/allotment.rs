@@ -26,6 +26,8 @@ const TIME_OF_DISTURBANCES: f64 = 2.0;
 const RUNS_BEFORE_JDK: f64 = 1.0;
 /// The controls get about one run in this many.
 const RUNS_PER_CONTROL: f64 = 8.0;
+/// Without a guess, the first such run of a slow test would hold a slot for minutes before cheaper ones had had a turn.
+const GUESSED_SLOWNESS_OF_XCOMP: f64 = 3.0;
 const GUESSED_MILLIS: u32 = 1000;
 /// Short runs are asked for this far ahead. A worker then has others to go on with while it checks new flags, or
 /// while some wait for a change of the machine's load.
@@ -67,8 +69,11 @@ impl Allotment {
             (true, None) => SHARE_OF_RANDOM_COMBINATION + failures.min(MOST_RANDOM_FAILURES),
         };
         let millis = arm.trials.as_ref().and_then(|trials| cells.millis(trials.cell));
-        let slowness =
-            millis.zip(cells.millis(arm.base)).map_or(1.0, |(own, usual)| f64::from(own) / f64::from(usual));
+        let is_compiled_first = arm.variation.flags.iter().any(|flag| flag == "-Xcomp");
+        let guess = if is_compiled_first { GUESSED_SLOWNESS_OF_XCOMP } else { 1.0 };
+        let slowness = millis
+            .zip(cells.millis(arm.base))
+            .map_or(guess, |(own, usual)| f64::from(own) / f64::from(usual));
         let weight: f64 = arm.variation.random_kinds().map(shares_of_kind).product();
         // A kind of disturbance that is slow by design should not take the time of the others.
         let cost = if arm.variation.is_random() { slowness } else { slowness.sqrt() };

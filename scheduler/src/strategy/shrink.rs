@@ -284,7 +284,8 @@ impl Shrink {
         if !needs.is_empty() {
             return needs;
         }
-        if self.failures() < 2 * FAILURES_FOR_RATE {
+        // A disturbance has passed a stricter test to get here, and a run that hangs is dear.
+        if self.failures() < 2 * FAILURES_FOR_RATE && !self.is_disturbed(kept) {
             return measure(2 * FAILURES_FOR_RATE);
         }
         let sure = passes(FINAL_MISS / kept.len() as f64, self.rate() * ENOUGH);

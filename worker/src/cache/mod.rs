@@ -94,6 +94,10 @@ pub fn cannot_cache(error: io::Error) -> WorkerFault {
     WorkerFault::new(format!("its cache cannot be written: {error}"))
 }
 
+fn is_met_by_compiling(mode: &CellMode) -> bool {
+    matches!(mode, CellMode::JtregOnly(reason) if reason.is_met_by_compiling())
+}
+
 impl JobCache {
     /// `stamps` change whenever any of the job's sources does. This blocks.
     pub fn open(
@@ -138,8 +142,9 @@ impl JobCache {
     }
 
     fn mode(&self, test: &Test, shape: RecipeShape, classes: Availability) -> CellMode {
-        if !self.must_compile(test, shape, classes) {
-            return self.mode_without_compiling(test, shape, classes);
+        let mode = self.mode_without_compiling(test, shape, classes);
+        if !is_met_by_compiling(&mode) {
+            return mode;
         }
         match self.compiling_recipes.get(test, shape) {
             None => CellMode::Capturing,
@@ -150,8 +155,7 @@ impl JobCache {
 
     /// Whether each of the test's replays must do its compilations too.
     fn must_compile(&self, test: &Test, shape: RecipeShape, classes: Availability) -> bool {
-        let mode = self.mode_without_compiling(test, shape, classes);
-        matches!(mode, CellMode::JtregOnly(reason) if reason.is_met_by_compiling())
+        is_met_by_compiling(&self.mode_without_compiling(test, shape, classes))
     }
 
     fn mode_without_compiling(&self, test: &Test, shape: RecipeShape, classes: Availability) -> CellMode {
