@@ -143,8 +143,8 @@ fn is_in_file_of(frame: &Frame, test: &str) -> bool {
 
 fn is_named_as_check(frame: &Frame) -> bool {
     const VERBS: &[&str] = &[
-        "check", "verify", "validate", "should", "must", "expect", "ensure", "require", "compare", "equal",
-        "wait", "await", "report", "complain",
+        "check", "verify", "validate", "should", "must", "expect", "compare", "equal", "wait", "await",
+        "report", "complain",
     ];
     let starts_with_word = |verb: &&str| {
         let rest = frame.method.trim_start_matches("lambda$").strip_prefix(verb);

@@ -14,6 +14,11 @@ pub fn as_plain_text(line: &str) -> Cow<'_, str> {
     escape.replace_all(line, "").replace('\u{a0}', " ").into()
 }
 
+/// GitHub and Azure put this between the time and a line that one of their problem matchers has matched.
+pub fn without_annotation(line: &str) -> &str {
+    line.strip_prefix("##[error]").or_else(|| line.strip_prefix("##[warning]")).unwrap_or(line)
+}
+
 /// What stands before jtreg's words on one line, and so in the same shape on those that follow.
 ///
 /// Learning it from the log serves every format of time stamp and every tag of a job or a step.

@@ -9,7 +9,7 @@ use std::io::{self, BufRead, Read};
 use jtfarm_jtreg::jtr::{Jtr, Section, split_name};
 use jtfarm_jtreg::status::{Status, StatusKind};
 
-use super::ci_marks::{Prefix, as_plain_text};
+use super::ci_marks::{Prefix, as_plain_text, without_annotation};
 use super::console_entry::Entry;
 use super::results::Detail;
 use crate::text::{number_after, pattern, starts_with_any};
@@ -131,7 +131,7 @@ impl Reader<'_> {
     }
 
     fn inside(&mut self, mut open: Box<OpenEntry>, line: &str) -> io::Result<State> {
-        let line = open.prefix.strip(line);
+        let line = without_annotation(open.prefix.strip(line));
         open.result = line.strip_prefix("TEST RESULT: ").and_then(Status::parse);
         // Another process may print between the result and the rule.
         if open.result.as_ref().is_some_and(|result| open.entry.agrees_with(result)) {

@@ -123,9 +123,12 @@ fn starts_line(text: &str, at: usize) -> bool {
 
 /// After a stream that jtreg itself has written.
 fn first_heading(text: &str, unused: &[&'static str]) -> Option<(usize, &'static str)> {
-    let first =
-        |heading: &&'static str| Some((places(text, heading).find(|&at| starts_line(text, at))?, *heading));
-    unused.iter().filter_map(first).min()
+    let mut ends = memchr::memchr_iter(b'\n', text.as_bytes()).filter(|&end| text[..end].ends_with(':'));
+    let heading_before = |end: usize| {
+        let heading = *unused.iter().find(|heading| text[..end].ends_with(*heading))?;
+        Some((end - heading.len(), heading)).filter(|&(at, _)| starts_line(text, at))
+    };
+    ends.find_map(heading_before)
 }
 
 /// After a stream that a test has written, where the real heading comes after any that the test has printed.

@@ -66,7 +66,8 @@ impl TextFormat {
             start.starts_with('#') && start.contains("\n---------------  ") && reports_crash(start);
         let is_named_log = input.is_named && start.starts_with('#') && reports_crash(start);
         let is_xml = starts_with_any(start.trim_start(), &["<?xml", "<testsuite"]);
-        let may_be_console = contains_any(&name.to_ascii_lowercase(), &[".log", ".txt", ".out", "console"]);
+        let may_be_console = !name.contains('.')
+            || contains_any(&name.to_ascii_lowercase(), &[".log", ".txt", ".out", "console"]);
         if start.starts_with("#Test Results (version ") {
             Some(Self::Jtr)
         } else if is_whole_log

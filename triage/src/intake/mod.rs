@@ -55,7 +55,8 @@ pub struct Intake {
     crash_files: CrashFiles,
     spool: Spool,
     problems: Vec<Problem>,
-    has_known_format: bool,
+    /// It rises with each result, log or file that is in one of the formats.
+    recognized: u64,
 }
 
 /// A file, or a member of an archive.
@@ -149,7 +150,7 @@ impl Intake {
         let describe = |it: &Problem| format!("{}: {}", it.path.display(), it.reason);
         let mut triage = self.results.finish(self.crash_files, &self.spool)?;
         triage.unreadable.extend(self.problems.iter().map(describe));
-        Ok(Triage { is_all_unknown: !self.has_known_format, ..triage })
+        Ok(Triage { is_all_unknown: self.recognized == 0, ..triage })
     }
 
     fn add(&mut self, input: &Input, content: &mut dyn Read, allowance: &Allowance) {
@@ -173,9 +174,14 @@ impl Intake {
         if !input.is_named && (input.is_of_a_test || !Packing::is_name_of_one(&input.name())) {
             return Ok(());
         }
+        let before = (self.recognized, self.problems.len());
         let mut add =
             |member: &Input, content: &mut dyn Read, left: &Allowance| self.add(member, content, left);
-        archive::unpack(packing, input, &mut content, allowance, &mut add)
+        archive::unpack(packing, input, &mut content, allowance, &mut add)?;
+        if input.is_named && before == (self.recognized, self.problems.len()) {
+            return Err(io::Error::other("the archive holds no results and no crash logs"));
+        }
+        Ok(())
     }
 
     fn read_text(&mut self, input: &Input, content: &mut dyn Read) -> io::Result<()> {
@@ -185,7 +191,7 @@ impl Intake {
         let Some(format) = TextFormat::of(input, &start) else { return Ok(()) };
         match format {
             TextFormat::Jtr => {
-                self.has_known_format = true;
+                self.recognized += 1;
                 let text = read_whole(&mut content)?;
                 let jtr = Jtr::parse(&text).map_err(io::Error::other)?;
                 let keep = || self.spool.keep(input, &text);
@@ -194,7 +200,7 @@ impl Intake {
             TextFormat::Xml => {
                 let text = read_whole(&mut content)?;
                 for (jtr, detail) in xml::parse(&text).map_err(io::Error::other)? {
-                    self.has_known_format = true;
+                    self.recognized += 1;
                     self.add_result(input, &jtr, detail)?;
                 }
                 Ok(())
@@ -205,7 +211,7 @@ impl Intake {
                 if format == TextFormat::ThreadDump {
                     self.crash_files.add_thread_dump(input, kept);
                 } else {
-                    self.has_known_format = true;
+                    self.recognized += 1;
                     self.crash_files.add_log(input, &start, kept);
                 }
                 Ok(())
@@ -216,11 +222,11 @@ impl Intake {
 
     fn read_console(&mut self, input: &Input, start: &str, content: &mut dyn Read) -> io::Result<()> {
         let mut add = |jtr: &Jtr, detail| {
-            self.has_known_format = true;
+            self.recognized += 1;
             self.add_result(input, jtr, detail)
         };
         let log = console::read(BufReader::with_capacity(1 << 18, content), &mut add)?;
-        self.has_known_format |= log.is_of_jtreg;
+        self.recognized += u64::from(log.is_of_jtreg);
         if log.is_of_jtreg || !input.is_named {
             log.unfinished
                 .iter()
@@ -230,7 +236,7 @@ impl Intake {
         }
         // A JVM's own output is no log of jtreg's, but it may show a crash.
         if crate::crash::quoted_in(start, &[], crate::Version::Current).is_some() {
-            self.has_known_format = true;
+            self.recognized += 1;
             self.crash_files.add_log(input, start, Text::InMemory(start.to_owned()));
             return Ok(());
         }

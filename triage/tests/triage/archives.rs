@@ -94,6 +94,12 @@ proptest! {
 }
 
 #[test]
+fn an_archive_without_results_is_not_passed_over() {
+    let triage = read_stream(zip(&[("notes.txt", b"all is well")]));
+    assert_eq!(triage.unreadable, ["input: the archive holds no results and no crash logs"]);
+}
+
+#[test]
 fn names_that_lead_outside_write_nothing() {
     let root = tempfile::tempdir().unwrap();
     let (jtr, absolute) = (as_jtr(&exited(3)), root.path().join("absolute.jtr"));

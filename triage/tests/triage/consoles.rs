@@ -19,6 +19,9 @@ const MARKS: &[fn(usize, &str) -> String] = &[
     |at, line| format!("linux-x64 / test (tier1)\tRun tests\t2027-01-05T10:00:00.{at:07}Z {line}\n"),
     |at, line| format!("\u{1b}[8mha:////4AAA{at}==\u{1b}[0m\u{1b}[1;31m{line}\u{1b}[0m\n"),
     |at, line| format!("[{:5}.0s] [linux]      [exec] {line}\n", at * 7),
+    |_, line| {
+        format!("2027-01-05T10:00:00Z {}{line}\n", if line.starts_with("java.") { "##[error]" } else { "" })
+    },
 ];
 
 fn marked(log: &str, mark: usize) -> String {

@@ -23,6 +23,7 @@ fn an_exception_from_shared_code_is_one_cause() {
     assert!(is_one_cause("java.lang.IllegalStateException: the key is lost", &[OPEN]));
     assert!(is_one_cause("java.io.IOException: no pipe", &["jdk.test.lib.Utils.pipe(Utils.java:1)"]));
     assert!(is_one_cause("java.lang.Error: docker is not installed", &["Box.checkDocker(Box.java:1)"]));
+    assert!(is_one_cause("java.lang.Error: cannot find gdb", &["Box.requireTool(Box.java:1)"]));
     assert_eq!(locked.id(), locked.with("Vault.java:9", "Vault.java:10").id());
 
     let [blank, _] = in_two_tests("java.lang.NullPointerException", &[OPEN]);
