@@ -33,7 +33,9 @@ def browser(downloads):
         options.add_argument(flag)
     # The farm has a CA of its own.
     options.accept_insecure_certs = True
-    options.add_experimental_option("prefs", {"download.default_directory": str(downloads)})
+    # The password manager's prompts would take the keyboard after a sign-in.
+    no_passwords = {"credentials_enable_service": False, "profile.password_manager_leak_detection": False}
+    options.add_experimental_option("prefs", {"download.default_directory": str(downloads), **no_passwords})
     options.set_capability("goog:loggingPrefs", {"browser": "SEVERE"})
     return webdriver.Chrome(options=options, service=Service(shutil.which("chromedriver")))
 
@@ -61,8 +63,8 @@ class Lab(unittest.TestCase):
     def json(self, *arguments):
         return json.loads(self.jtfarm("--json", *arguments))
 
-    def start(self, *arguments):
-        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL, "text": True}
+    def start(self, *arguments, stderr=subprocess.DEVNULL):
+        pipes = {"stdout": subprocess.PIPE, "stderr": stderr, "text": True}
         process = self.enterContext(subprocess.Popen([JTFARM, *arguments], cwd=self.home, env=self.environment, **pipes))
         self.addCleanup(process.terminate)
         return process

@@ -2,6 +2,7 @@
 
 import platform
 import shutil
+import subprocess
 from pathlib import Path
 
 from lab import wait_until
@@ -16,6 +17,10 @@ class Waiting(Pages):
         on_workers = ["--jdk", f"worker:{JDK}", "--platform", platform.machine()]
         return self.jtfarm(command, "--detach", "--name", name, *on_workers, *options).strip()
 
+    def watch(self, name):
+        """The first line that `watch` prints."""
+        return self.start("watch", name, stderr=subprocess.STDOUT).stdout.readline()
+
     def worker(self, name):
         return next((it for it in self.json("workers") if it["machine"]["name"] == name), {})
 
@@ -24,8 +29,13 @@ class Waiting(Pages):
         leaving = self.start_worker("two", "--slots", "1")
         wait_until(lambda: self.worker("one") and self.worker("two"))
         self.jtfarm("workers", "drain", "two")
-        self.add_test("Waits", "Thread.sleep(600_000);", "@run main/timeout=600 Waits")
+        # A worker that is told to stop finishes its run first.
+        gate = self.home / "gate"
+        self.addCleanup(gate.touch)
+        self.add_test("Waits", f'while (!Files.exists(Path.of("{gate}"))) Thread.sleep(200);', "@run main/timeout=600 Waits")
         holder = self.submit("urgent", "--priority", "5", "--duration", "1h", "suite")
+        # A free slot goes to whichever campaign is prepared first.
+        wait_until(lambda: self.worker("one")["running"])
         queued = self.submit("behind", "suite")
 
         self.check_signing_in_and_out(origin, "/campaigns/behind?test=wai")
@@ -33,6 +43,7 @@ class Waiting(Pages):
         self.assertEqual(self.texts("h1 .badge"), ["waiting"])
         self.assert_fits("queued")
         self.check_reasons(holder, queued)
+        self.assertIn("place 1 in the queue", self.watch("behind"))
         self.check_workers(leaving, holder)
         self.check_heat_map_of_a_comparison(origin)
 

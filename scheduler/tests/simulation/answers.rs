@@ -135,9 +135,11 @@ fn a_bisection_and_a_hunt_survive_restarts() {
         });
         let mut farm = farm(seed, HOSTILE, 2, behaviour);
         let mut bisection = asking(Question::Bisect(Bisect { rate: None }), 16, budget(5000));
-        bisection.plan.builds = vec![Build::default(); 16];
+        bisection.plan.builds =
+            (0..16).map(|it| Build { name: format!("b{it}"), ..Build::default() }).collect();
         bisection.plan.setups.iter_mut().zip(0..).for_each(|(setup, build)| setup.build = build);
-        let answer = finish(&mut farm, bisection).campaign.answer;
+        let Campaign { answer, progress, .. } = finish(&mut farm, bisection).campaign;
+        assert_eq!(progress.first_bad_build.as_deref(), Some("b5"));
         assert!(
             matches!(answer, Some(Answer::Bisection(Bisection { first_bad: Some(5), .. }))),
             "{answer:?}"
