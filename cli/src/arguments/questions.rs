@@ -14,7 +14,7 @@ pub struct HuntArguments {
     /// Also try the candidates in this TOML file
     #[arg(long, value_name = "FILE")]
     pub candidates: Vec<PathBuf>,
-    /// Aim at the failure in this .jtr file or crash log, such as one from CI
+    /// Aim at the test's failure in a CI's console log, or in anything else that `triage` reads
     #[arg(long, value_name = "FILE", conflicts_with = "aim")]
     pub like: Option<PathBuf>,
     /// Hunt the tests that differ from where this branch left that git revision, such as `master`

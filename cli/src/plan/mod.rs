@@ -8,6 +8,7 @@ mod changed_tests;
 mod exclusions;
 mod file;
 mod last_status;
+mod like;
 mod make_test;
 mod matrix;
 mod predecessors;

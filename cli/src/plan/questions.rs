@@ -4,13 +4,8 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use jtfarm_jtreg::jtr::Jtr;
-use jtfarm_jtreg::read_text;
-use jtfarm_jtreg::status::StatusKind;
 use jtfarm_model::stats::pairs_to_clear;
-use jtfarm_model::text::printable;
-use jtfarm_model::{Bisect, Compare, Hunt, MAX_HUNTED, Plan, Question, Signature, Submission, Variation};
-use jtfarm_triage::{FailedRun, diagnose, diagnose_result, reports_crash};
+use jtfarm_model::{Bisect, Compare, Hunt, MAX_HUNTED, Plan, Question, Submission, Variation};
 
 use super::axes::flag_words;
 use super::changed_tests::changed_tests;
@@ -64,31 +59,11 @@ pub fn hunt(mut arguments: HuntArguments, common: &Common) -> Result<Planned> {
         hunt.candidates = candidates::candidates(&arguments, &here()?)?;
     }
     if let Some(file) = &arguments.like {
-        let Signature { id, title, .. } = failure_in(file).with_context(|| file.display().to_string())?;
-        crate::view::note(&printable(&format!("Aiming at {id} {title}")));
-        planned.submission.settings.aim = Some(format!("^{id}$"));
+        let aim =
+            super::like::aim(file, &planned.submission.plan).with_context(|| file.display().to_string())?;
+        planned.submission.settings.aim = Some(aim);
     }
     ask(planned, Question::Hunt(hunt))
-}
-
-fn failure_in(file: &Path) -> Result<Signature> {
-    let text = read_text(file)?;
-    match Jtr::parse(&text) {
-        Ok(jtr) => {
-            ensure!(
-                matches!(jtr.status.verdict, StatusKind::Failed | StatusKind::Error),
-                "that run did not fail"
-            );
-            Ok(diagnose_result(&jtr, &[]).1)
-        }
-        Err(_) => {
-            ensure!(
-                reports_crash(&text),
-                "it is neither a .jtr file nor a crash log; give words of the failure with --match"
-            );
-            Ok(diagnose(&FailedRun { crash_logs: &[&text], ..FailedRun::default() }).signature)
-        }
-    }
 }
 
 pub fn minimize(mut arguments: RunArguments, common: &Common) -> Result<Planned> {
