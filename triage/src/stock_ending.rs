@@ -40,6 +40,7 @@ pub fn reason(ending: &Cause, test: &str, streams: &[&str]) -> Option<Cause> {
         return Some(cause.shown_by(&ending.lines));
     }
     let cause = printed_traces(streams, test)
+        .or_else(|| streams.iter().find_map(|stream| line_above_listed_stack(stream, ending.kind)))
         .or_else(|| streams.iter().find_map(|stream| first_line_of_failure(stream, test, ending.kind)))?;
     // What looks like a reason may be noise, which must not join the test's different endings.
     let endings = ending.key.iter().filter(|_| !cause.across_tests).collect::<Vec<_>>();
@@ -117,6 +118,16 @@ fn dumped_stack(trace: &Trace, announcement: &str) -> Cause {
     let title = format!("A check failed{}", exception::place(trace));
     let lines = Cause { lines: String::new(), ..cause.clone() }.shown_by(announcement).shown_by(&cause.lines);
     lines.titled(title)
+}
+
+/// The scaffold of the JDK's debugger tests prints a failed check's words, and then its own stack without a heading.
+fn line_above_listed_stack(output: &str, kind: FailureKind) -> Option<Cause> {
+    let stack =
+        pattern!(r"(?m)^\tat (?:java\.base/)?java\.lang\.Thread\.getStackTrace\(").find(output)?.start();
+    let line = last_lines(&output[..stack], 1).pop().filter(|line| !line.starts_with('\t'))?;
+    // Later versions of it start each line with the time.
+    let words = pattern!(r"(?-u)^\[\d+ms\] ").replace(head(line, 1024), "");
+    Some(printed_line(&words, kind).shown_by(line).shown_by_lines(output[stack..].lines().take(6)))
 }
 
 fn first_line_of_failure(output: &str, test: &str, kind: FailureKind) -> Option<Cause> {

@@ -4,13 +4,18 @@ use std::borrow::Cow;
 
 use crate::text::pattern;
 
-/// A log that was copied from a web page also has no-break spaces in place of some spaces.
+/// A log that was copied from a web page also has no-break spaces in place of some spaces. That page, or
+/// `gh run view --log`, may have put something printable in place of each escape character.
 pub fn as_plain_text(line: &str) -> Cow<'_, str> {
-    if memchr::memchr2(0x1b, 0xa0, line.as_bytes()).is_none() {
+    let bytes = line.as_bytes();
+    if memchr::memchr3(0x1b, 0xa0, b'^', bytes).is_none() && memchr::memchr2(0xe2, 0xef, bytes).is_none() {
         return line.into();
     }
     // Jenkins keeps its notes in the log as concealed text.
-    let escape = pattern!(r"\x1b\[8mha:[^\x1b]*\x1b\[0m|\x1b\[[0-9;:?]*[A-Za-z]|\x1b\([A-Z]");
+    let escape = pattern!(
+        r"(?x) \x1b\[8mha:[^\x1b]*\x1b\[0m | \x1b\[[0-9;:?]*[A-Za-z] | \x1b\([A-Z]
+        | (?: \^\[ | \u{241b} | \u{fffd} ) \[ [0-9;]* [mK]"
+    );
     escape.replace_all(line, "").replace('\u{a0}', " ").into()
 }
 
@@ -44,7 +49,8 @@ impl Prefix {
         let is_prefix = stamp.is_empty()
             || last_word.contains(|it: char| it.is_ascii_digit())
             || last_word.ends_with([']', '|', '>', ')'])
-            || text.ends_with('\t');
+            || text.ends_with('\t')
+            || pattern!(r"(?-u)\d\]?(?: +(?:[AP]M|UTC|[A-Z]{2}T|[ACEW]E[SD]T|INFO|-))+$").is_match(stamp);
         if !is_prefix || text.len() > 512 {
             return None;
         }

@@ -7,6 +7,7 @@ mod archive;
 mod ci_marks;
 mod console;
 mod console_entry;
+mod copies;
 mod crash_files;
 mod format;
 mod results;
@@ -17,19 +18,23 @@ use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, BufReader, Read};
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
+use itertools::Itertools;
 use jtfarm_jtreg::jtr::Jtr;
 use serde::Serialize;
 use walkdir::WalkDir;
 
 use self::archive::Allowance;
+use self::copies::Copies;
 use self::crash_files::CrashFiles;
 use self::format::{Packing, TextFormat, peek};
 pub use self::results::Group;
 use self::results::{Detail, Results};
 use self::spool::{Spool, Text};
 use crate::bytes_to_diagnose;
+use crate::text::pattern;
 
 /// The limit on one .jtr or XML file, which is read whole.
 const MOST_RESULT_BYTES: u64 = 256 << 20;
@@ -53,6 +58,7 @@ pub struct Triage {
 pub struct Intake {
     results: Results,
     crash_files: CrashFiles,
+    copies: Copies,
     spool: Spool,
     problems: Vec<Problem>,
     /// It rises with each result, log or file that is in one of the formats.
@@ -64,6 +70,8 @@ pub struct Intake {
 struct Input {
     /// That of a member is its archive's, followed by its own.
     path: PathBuf,
+    /// The one that it is a member of.
+    archive: Option<Rc<Path>>,
     /// The user has named it, and so wants to hear of it whatever it is.
     is_named: bool,
     /// It can be opened again by its path.
@@ -80,9 +88,15 @@ struct Problem {
 }
 
 impl Input {
+    fn named(path: &Path, is_on_disk: bool) -> Self {
+        Self { path: path.to_owned(), archive: None, is_named: true, is_on_disk, is_of_a_test: false }
+    }
+
+    /// `root` is a directory if the file `is_on_disk`, and else an archive.
     fn inside(root: &Path, relative: &Path, is_on_disk: bool) -> Self {
         let is_of_a_test = relative.iter().any(|part| part == "scratch" || part == "classes");
-        Self { path: root.join(relative), is_named: false, is_on_disk, is_of_a_test }
+        let archive = (!is_on_disk).then(|| root.into());
+        Self { path: root.join(relative), archive, is_named: false, is_on_disk, is_of_a_test }
     }
 
     fn name(&self) -> String {
@@ -108,9 +122,7 @@ impl Intake {
                 if path.to_string_lossy().ends_with(".jtr.xml") && result.is_file() {
                     path = result;
                 }
-                let input =
-                    Input { path: path.clone(), is_named: true, is_on_disk: true, is_of_a_test: false };
-                inputs.insert(path.clone(), input);
+                inputs.insert(path.clone(), Input::named(&path, true));
                 if !(path.extension().is_some_and(|it| it == "jtr")
                     && path.set_extension("")
                     && path.is_dir())
@@ -141,8 +153,7 @@ impl Intake {
 
     /// Reads something that can be read only once, such as standard input.
     pub fn add_stream(&mut self, name: &Path, stream: &mut dyn Read) {
-        let input = Input { path: name.to_owned(), is_named: true, is_on_disk: false, is_of_a_test: false };
-        self.add(&input, stream, &Allowance::default());
+        self.add(&Input::named(name, false), stream, &Allowance::default());
     }
 
     pub fn finish(mut self) -> io::Result<Triage> {
@@ -192,10 +203,7 @@ impl Intake {
         match format {
             TextFormat::Jtr => {
                 self.recognized += 1;
-                let text = read_whole(&mut content)?;
-                let jtr = Jtr::parse(&text).map_err(io::Error::other)?;
-                let keep = || self.spool.keep(input, &text);
-                self.results.add(&input.path, &jtr, Detail::ResultFile, &text, keep)
+                self.add_result_files(input, &read_whole(&mut content)?)
             }
             TextFormat::Xml => {
                 let text = read_whole(&mut content)?;
@@ -207,17 +215,36 @@ impl Intake {
             }
             TextFormat::CrashLog | TextFormat::ThreadDump => {
                 let text = read_start(&mut content, bytes_to_diagnose(&input.name()))?;
-                let kept = self.spool.keep(input, &text)?;
                 if format == TextFormat::ThreadDump {
-                    self.crash_files.add_thread_dump(input, kept);
-                } else {
-                    self.recognized += 1;
-                    self.crash_files.add_log(input, &start, kept);
+                    self.crash_files.add_thread_dump(input, self.spool.keep(input, &text)?);
+                    return Ok(());
+                }
+                self.recognized += 1;
+                if !self.copies.is_copy(input, &text) {
+                    self.crash_files.add_log(input, &start, self.spool.keep(input, &text)?);
                 }
                 Ok(())
             }
             TextFormat::PerhapsConsole => self.read_console(input, &start, &mut content),
         }
+    }
+
+    /// `text` is one .jtr file, or several that `cat` has joined.
+    fn add_result_files(&mut self, input: &Input, text: &str) -> io::Result<()> {
+        let joints =
+            pattern!(r"\ntest result: [^\n]*\n[\r\n]*(#Test Results \(version )").captures_iter(text);
+        let starts = joints.filter_map(|joint| Some(joint.get(1)?.start()));
+        for (start, end) in [0].into_iter().chain(starts).chain([text.len()]).tuple_windows() {
+            let file = &text[start..end];
+            let jtr = Jtr::parse(file).map_err(io::Error::other)?;
+            if self.copies.is_copy(input, file) {
+                self.results.add_copy(&input.path);
+                continue;
+            }
+            let keep = || if start == 0 { self.spool.keep(input, file) } else { self.spool.append(file) };
+            self.results.add(&input.path, &jtr, Detail::ResultFile, file, keep)?;
+        }
+        Ok(())
     }
 
     fn read_console(&mut self, input: &Input, start: &str, content: &mut dyn Read) -> io::Result<()> {

@@ -162,6 +162,12 @@ impl Results {
         Ok(())
     }
 
+    /// A .jtr file that has been added under another path.
+    pub fn add_copy(&mut self, file: &Path) {
+        self.retained.insert(file.with_extension(""));
+        self.counts.repeated += 1;
+    }
+
     pub fn expect_failures(&mut self, log: &Path, count: u64) {
         self.expected.extend((count > 0).then(|| (log.to_owned(), count)));
     }

@@ -131,3 +131,18 @@ fn an_archive_past_a_limit_is_refused_and_what_came_before_is_kept() {
         assert!(triage.results == 1 && triage.unreadable[0].contains(limit), "{triage:?}");
     }
 }
+
+#[test]
+fn an_archive_beside_its_unpacked_files_adds_nothing() {
+    let (members, expected) = night();
+    let packed = [("a.tar.gz", pack(&members, 0)), ("z.zip", pack(&members, 1))];
+    let files: Vec<_> = members.iter().chain(&packed).map(|(name, content)| (*name, &content[..])).collect();
+    for named in [&["."][..], &["a.tar.gz", "z.zip"], &["work", "z.zip"]] {
+        let triage = read_files(&files, named);
+        assert_eq!(
+            (triage.results, ids(&triage), triage.unreadable),
+            (2, expected.clone(), vec![]),
+            "{named:?}"
+        );
+    }
+}

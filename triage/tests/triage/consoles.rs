@@ -18,6 +18,10 @@ const MARKS: &[fn(usize, &str) -> String] = &[
     },
     |at, line| format!("linux-x64 / test (tier1)\tRun tests\t2027-01-05T10:00:00.{at:07}Z {line}\n"),
     |at, line| format!("\u{1b}[8mha:////4AAA{at}==\u{1b}[0m\u{1b}[1;31m{line}\u{1b}[0m\n"),
+    |at, line| format!("linux\tRun tests\t2027-01-05T10:00:00.{at:07}Z ^[[36;1m{line}^[[0m\n"),
+    |_, line| format!("\u{fffd}[31m{line}\u{241b}[m\n"),
+    |at, line| format!("1:00:{:02} {} CEST {line}\n", at % 60, ["AM", "PM"][at % 2]),
+    |at, line| format!("2027-01-05 10:00:00,{:03} - INFO - {line}\n", at % 1000),
     |at, line| format!("[{:5}.0s] [linux]      [exec] {line}\n", at * 7),
     |_, line| {
         format!("2027-01-05T10:00:00Z {}{line}\n", if line.starts_with("java.") { "##[error]" } else { "" })
@@ -82,8 +86,9 @@ fn the_short_formats_give_their_failures_and_say_what_they_lack() {
         let triage = read_stream(marked(&log, 3));
         assert_eq!((ids(&triage), triage.signatures[0].without_output), (vec![exited(3).id()], 1));
     }
-    let summary =
-        read_stream("Passed: A.java\nFAILED: B.sh\nError:  C.java#x\nFAILED: ring\nIt FAILED: D.java\n");
+    let summary = read_stream(
+        "Passed: A.java\nFAILED: B.sh\nError:  C.java#x\nFAILED: ring\nIt FAILED: D.java\n10:00:00 TEST FAILED: E.java\n",
+    );
     assert_eq!((summary.results, ids(&summary).len()), (3, 2));
     assert!(summary.notes[0].contains("-verbose:fail,error"));
 

@@ -118,3 +118,15 @@ fn a_run_that_several_inputs_have_counts_once_with_its_crash_log() {
         assert_eq!((triage.results, ids(&triage)), (runs as u64, vec![run.id(); runs]), "{named:?}");
     }
 }
+
+#[test]
+fn each_of_several_joined_result_files_counts() {
+    let runs = [exited(3), exited(134).stdout(&banner(ASSERT)).log(ASSERT).in_test("Bank.java")];
+    let joined = runs.each_ref().map(as_jtr).concat();
+    let mut expected = runs.map(|run| run.id());
+    expected.sort();
+    let files = [("all.txt", joined.as_bytes()), ("hs_err_pid4242.log", ASSERT.as_bytes())];
+    assert_eq!(ids(&read_files(&files, &["."])), expected);
+    let cut = read_stream(&joined[..joined.rfind("test result: ").unwrap()]);
+    assert_eq!((cut.results, cut.unreadable.len()), (1, 1));
+}

@@ -64,6 +64,16 @@ fn a_dumped_stack_is_told_by_its_line() {
 }
 
 #[test]
+fn a_stack_without_a_heading_is_told_by_the_line_above_it() {
+    let output = "attach failed, trying again\n[812ms] stopped at line 14\n\
+                  \tat java.base/java.lang.Thread.getStackTrace(Thread.java:1)\n\tat Shop.ring(Shop.java:7)\n";
+    let sample = gave_up(output, "Shop: failed");
+    sample.is(Exception, "stopped at line <n>");
+    assert_eq!(sample.id(), sample.with("[812ms] ", "").id());
+    assert_ne!(sample.id(), sample.with("stopped at", "ran past").id());
+}
+
+#[test]
 fn without_a_trace_the_first_line_that_tells_of_a_failure_is_the_reason() {
     let output = "Testing error handling\nfailed = 1\nFAILED: 12 coins are missing\nFAILED: so is the till\n";
     for sample in [gave_up("", "Test failed"), exited(1), exited(97)] {
