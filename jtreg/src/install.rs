@@ -200,7 +200,7 @@ impl BuildDirectory {
 }
 
 /// The values that a makefile assigns to a variable, in order.
-pub(crate) fn make_settings<'a>(makefile: &'a str, name: &'a str) -> impl Iterator<Item = &'a str> {
+pub fn make_settings<'a>(makefile: &'a str, name: &'a str) -> impl Iterator<Item = &'a str> {
     makefile.lines().filter_map(move |line| {
         let rest = line.trim_start().trim_start_matches("export ").strip_prefix(name)?.trim_start();
         Some([":=", "?=", "="].iter().find_map(|sign| rest.strip_prefix(sign))?.trim())

@@ -5,10 +5,9 @@
 //! has been staked on false claims, cannot grow on average, and by Ville's inequality it reaches 1 with a chance
 //! of at most [`ERROR`]. That holds whatever the builds' rates are, and however claims and bets are chosen.
 
+use jtfarm_bisect::Posterior;
 use jtfarm_model::stats::Sample;
 use jtfarm_model::{Attempt, Claim, Confirmation};
-
-use super::posterior::Posterior;
 
 pub const ERROR: f64 = 0.05;
 /// An attempt gets this share of the error that is left.

@@ -1,15 +1,15 @@
 //! The first bad build of an ordered list.
 //!
 //! A Bayesian search gives each run to the build whose result is expected to say most. Its likely answer is
-//! then confirmed on fresh runs, or given up, and the search goes on.
+//! then confirmed on fresh runs, or given up, and the search goes on. So if the search's assumptions are wrong, an
+//! answer costs more runs and is as sure.
 
 mod confirmation;
-mod posterior;
 
+use jtfarm_bisect::{Posterior, Prior};
 use jtfarm_model::stats::Sample;
 use jtfarm_model::{Answer, BisectState, Bisection, CellId, Claim, Confirmation, Seen, StrategyState};
 
-use self::posterior::{Posterior, Prior};
 use super::pairs::{NextPair, is_aimed, take_pair};
 use super::{Cells, Misfit, Strategy, Supply, require, require_possible};
 
@@ -40,7 +40,7 @@ impl Bisect {
     }
 
     fn posterior(&self) -> Posterior {
-        Posterior::of(&self.prior, &self.state.builds)
+        Posterior::of_list(&self.prior, &self.state.builds)
     }
 
     fn is_final(&self) -> bool {
@@ -147,7 +147,7 @@ impl Bisect {
             posterior.add_passes(same[0], same.len());
         }
         while asked.len() + lot <= window {
-            let information = posterior.information();
+            let information = posterior.information_in_list();
             let best =
                 open.iter().max_by(|&&a, &&b| information[a as usize].total_cmp(&information[b as usize]));
             let Some(&best) = best else { return };
