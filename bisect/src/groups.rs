@@ -66,7 +66,8 @@ fn group(history: &History, availability: &Availability, suspects: Vec<usize>) -
     let divider = |commit: usize| {
         let places = || history.ancestors(commit).map(|range| (place(range.start), place(range.end)));
         let contained: usize = places().map(|(start, end)| end - start).sum();
-        let share = places().map(|(start, end)| weight_before[end] - weight_before[start]).sum::<f64>() / weight;
+        let share =
+            places().map(|(start, end)| weight_before[end] - weight_before[start]).sum::<f64>() / weight;
         let reluctance = if history.suspicion(commit) == Suspicion::Unlikely { RELUCTANCE } else { 1.0 };
         let information = entropy(share) * chance_of_working(commit, &broken) / reluctance;
         (contained < suspects.len() && information > 0.0).then_some(Divider { commit, information })

@@ -90,7 +90,8 @@ impl Search {
     /// `guess` is how often a bad commit may fail. The commits in `absent` do not have the test.
     pub fn new(history: History, guess: Option<f64>, absent: impl IntoIterator<Item = usize>) -> Self {
         let availability = Availability { absent: absent.into_iter().collect(), ..Availability::default() };
-        let (prior, runs, groups) = (Prior::new(guess), BTreeMap::new(), groups::divide(&history, &availability));
+        let (prior, runs, groups) =
+            (Prior::new(guess), BTreeMap::new(), groups::divide(&history, &availability));
         let posterior = weigh(&prior, &groups, &[]);
         Self { chances: posterior.chances(), history, prior, guess, availability, runs, groups, posterior }
     }
@@ -285,8 +286,9 @@ impl Search {
     pub fn builds_left(&self) -> f64 {
         let halvings = |(group, chance): (&Group, f64)| {
             let weights = group.suspects.iter().filter(|it| **it != self.history.no_change());
-            let (total, most) =
-                weights.map(|&it| self.history.weights[it]).fold((0.0, 0.0), |(sum, most), it| (sum + it, it.max(most)));
+            let (total, most) = weights
+                .map(|&it| self.history.weights[it])
+                .fold((0.0, 0.0), |(sum, most), it| (sum + it, it.max(most)));
             if group.best.is_some() { chance * (total / most).log2().max(1.0) } else { 0.0 }
         };
         let ends = self.ends().filter(|end| !self.availability.built.contains(end)).count();
@@ -298,7 +300,8 @@ impl Search {
         let per_build = costs.build.max(2.0 * per_failure) + per_failure / 2.0;
         let done = building.map_or(0.0, |it| it.seconds.min(costs.build));
         let odds_lacking = ((1.0 - self.likeliest().1) / (1.0 - CERTAINTY)).ln();
-        let last_runs = if self.builds_left() >= 0.5 { -(1.0 - CERTAINTY).ln() } else { odds_lacking.max(1.0) };
+        let last_runs =
+            if self.builds_left() >= 0.5 { -(1.0 - CERTAINTY).ln() } else { odds_lacking.max(1.0) };
         (self.builds_left() * per_build - done).max(0.0) + last_runs * per_failure
     }
 }

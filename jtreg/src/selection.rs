@@ -108,8 +108,16 @@ pub fn select_sets<'a>(
 
 /// Whether jtreg would find the selector's file, directory or suite from one of `bases`.
 pub fn is_in_suite(selector: &str, bases: &[PathBuf]) -> bool {
+    locate_selector(selector, bases).is_ok_and(|(path, _)| find_root(&path).is_some())
+}
+
+/// The selector's file, directory or suite, and the id or groups that follow it.
+pub fn locate_selector<'a>(
+    selector: &'a str,
+    bases: &[PathBuf],
+) -> Result<(PathBuf, &'a str), SelectionError> {
     let file = split_group(selector).map_or_else(|| split_name(selector).0, |(root, _)| root);
-    locate(file, bases).is_ok_and(|path| find_root(&path).is_some())
+    Ok((locate(file, bases)?, &selector[file.len()..]))
 }
 
 impl SelectionError {

@@ -8,12 +8,12 @@ use std::sync::atomic::AtomicBool;
 use itertools::Itertools;
 use jtfarm_model::Digest;
 
+use crate::Result;
 use crate::git::{ObjectId, Repository};
 use crate::inputs::{Inputs, Layout};
 use crate::kept::{Kept, KeptDirectory};
 use crate::method::Method;
 use crate::worktree::{BuildFailure, Worktree};
-use crate::Result;
 
 /// So many failures in a row may be the fault of what earlier builds have left, and not of the commits.
 const FAILURES_BEFORE_CLEAN_BUILD: u32 = 4;
@@ -91,7 +91,13 @@ impl Builder {
     }
 
     /// A commit that `is_needed` is tried from scratch before it is given up. `None` if there is nothing to build.
-    pub fn jdk(&self, commit: &ObjectId, inputs: &Inputs, is_needed: bool, stop: &AtomicBool) -> Result<Option<Prepared>> {
+    pub fn jdk(
+        &self,
+        commit: &ObjectId,
+        inputs: &Inputs,
+        is_needed: bool,
+        stop: &AtomicBool,
+    ) -> Result<Option<Prepared>> {
         let Some(method) = &self.method else { return Ok(None) };
         let built = |directory, effort| Some(Prepared::Built(Built { directory, effort }));
         if let Some(directory) = self.kept.get(inputs.of_build) {
@@ -102,7 +108,8 @@ impl Builder {
         if let Some(failure) = failures.known.get(&inputs.of_build) {
             return Ok(Some(Prepared::Failed(failure.clone())));
         }
-        let (log, mut effort) = (self.log(commit), if worktree.is_new() { Effort::First } else { Effort::Incremental });
+        let (log, mut effort) =
+            (self.log(commit), if worktree.is_new() { Effort::First } else { Effort::Incremental });
         let mut failure = worktree.build(commit, &log)?;
         let is_suspect = is_needed || failures.in_a_row + 1 == FAILURES_BEFORE_CLEAN_BUILD;
         if failure.is_some() && effort == Effort::Incremental && is_suspect {
@@ -130,7 +137,8 @@ impl Builder {
         }
         let trees = &self.layout.test_trees;
         let found = self.repository.read(trees.iter().map(|path| (commit, path.as_path())), false)?;
-        let trees = trees.iter().zip(found).filter_map(|(path, found)| found.map(|_| path.clone())).collect_vec();
+        let trees =
+            trees.iter().zip(found).filter_map(|(path, found)| found.map(|_| path.clone())).collect_vec();
         self.kept.put(inputs.of_tests, |directory| self.repository.export(commit, &trees, directory))
     }
 

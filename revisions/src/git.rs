@@ -126,10 +126,14 @@ impl Repository {
     /// What `new` has and `old` lacks, with parents before their children.
     pub fn range(&self, old: &ObjectId, new: &ObjectId, first_parent: bool) -> Result<Vec<RangeCommit>> {
         let limit = format!("--max-count={}", MAX_COMMITS + 1);
-        let lines = text(self.list(old, new, first_parent).args(["--topo-order", "--parents", &limit, "--"]))?;
+        let lines =
+            text(self.list(old, new, first_parent).args(["--topo-order", "--parents", &limit, "--"]))?;
         let commit = |line: &str| {
             let mut ids = line.split(' ').map(|id| ObjectId(id.to_owned()));
-            Some(RangeCommit { id: ids.next()?, parents: ids.take(if first_parent { 1 } else { usize::MAX }).collect() })
+            Some(RangeCommit {
+                id: ids.next()?,
+                parents: ids.take(if first_parent { 1 } else { usize::MAX }).collect(),
+            })
         };
         let commits: Vec<RangeCommit> = lines.lines().rev().filter_map(commit).collect();
         if commits.len() > MAX_COMMITS { Err(RevisionError::TooManyCommits) } else { Ok(commits) }
@@ -175,17 +179,22 @@ impl Repository {
         let lines = paths.flat_map(|(commit, path)| {
             [commit.as_str().as_bytes(), b":", path.as_os_str().as_bytes(), b"\n"].concat()
         });
-        let write = |mut file: fs::File| file.write_all(&lines.collect::<Vec<u8>>()).and(file.rewind()).map(|()| file);
+        let write = |mut file: fs::File| {
+            file.write_all(&lines.collect::<Vec<u8>>()).and(file.rewind()).map(|()| file)
+        };
         let input = tempfile::tempfile_in(&self.home).and_then(write).map_err(at(&self.home))?;
         let option = if with_content { "--batch" } else { "--batch-check" };
-        let bytes = output(self.git().args(["cat-file", &format!("{option}=%(objectname) %(objectsize)")]).stdin(input))?;
+        let bytes = output(
+            self.git().args(["cat-file", &format!("{option}=%(objectname) %(objectsize)")]).stdin(input),
+        )?;
         let (mut rest, mut objects) = (&bytes[..], Vec::new());
         while let Some(end) = rest.iter().position(|byte| *byte == b'\n') {
             let header = String::from_utf8_lossy(&rest[..end]);
             rest = &rest[end + 1..];
             let found = header.split_once(' ').and_then(|(id, size)| Some((id, size.parse::<usize>().ok()?)));
             objects.push(found.map(|(id, size)| {
-                let (content, after) = if with_content { (&rest[..size], &rest[size + 1..]) } else { (&[][..], rest) };
+                let (content, after) =
+                    if with_content { (&rest[..size], &rest[size + 1..]) } else { (&[][..], rest) };
                 rest = after;
                 (id.to_owned(), content.to_vec())
             }));
@@ -200,7 +209,8 @@ pub(crate) fn output(git: &mut Command) -> Result<Vec<u8>> {
     if output.status.success() {
         return Ok(output.stdout);
     }
-    let command = git.get_args().map(OsStr::to_string_lossy).find(|it| !it.starts_with('-') && !it.contains('='));
+    let command =
+        git.get_args().map(OsStr::to_string_lossy).find(|it| !it.starts_with('-') && !it.contains('='));
     let message = String::from_utf8_lossy(&output.stderr).trim_end().to_owned();
     Err(RevisionError::Git { command: command.unwrap_or_default().into_owned(), message })
 }

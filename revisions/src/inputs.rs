@@ -38,12 +38,16 @@ impl Layout {
         let of_tests = self.test_trees.iter().chain(&self.test_files).map(PathBuf::as_path).collect_vec();
         let mut inputs = Vec::new();
         for commits in commits.chunks(COMMITS_AT_ONCE) {
-            let directories = repository.read(commits.iter().cartesian_product(opened.iter().copied()), true)?;
+            let directories =
+                repository.read(commits.iter().cartesian_product(opened.iter().copied()), true)?;
             let tests = repository.read(commits.iter().cartesian_product(of_tests.iter().copied()), false)?;
             for (index, directories) in directories.chunks(opened.len()).enumerate() {
-                let (trees, files) = tests[index * of_tests.len()..][..of_tests.len()].split_at(self.test_trees.len());
+                let (trees, files) =
+                    tests[index * of_tests.len()..][..of_tests.len()].split_at(self.test_trees.len());
                 let mut built = Vec::new();
-                for (directory, (id, tree)) in opened.iter().zip(directories).filter_map(|(a, b)| Some((a, b.as_ref()?))) {
+                for (directory, (id, tree)) in
+                    opened.iter().zip(directories).filter_map(|(a, b)| Some((a, b.as_ref()?)))
+                {
                     for (name, entry) in entries(tree, id.len() / 2) {
                         let path = directory.join(name);
                         if !opened.contains(path.as_path()) && !self.not_built.contains(&path) {

@@ -51,8 +51,10 @@ impl Kept {
     /// `fill` gets an empty directory. Nobody sees it until it is whole and on the disk.
     pub(crate) fn put(&self, key: Digest, fill: impl FnOnce(&Path) -> Result<()>) -> Result<KeptDirectory> {
         let (path, trimming) = (self.path(key), self.lock()?);
-        let new = tempfile::TempDir::with_prefix_in(UNFINISHED, &self.directory).map_err(at(&self.directory))?;
-        let lock = File::open(new.path()).and_then(|it| it.lock_shared().map(|()| it)).map_err(at(new.path()))?;
+        let new =
+            tempfile::TempDir::with_prefix_in(UNFINISHED, &self.directory).map_err(at(&self.directory))?;
+        let lock =
+            File::open(new.path()).and_then(|it| it.lock_shared().map(|()| it)).map_err(at(new.path()))?;
         drop(trimming);
         fill(new.path())?;
         fs::write(new.path().join(SIZE), disk_usage(new.path()).to_string()).map_err(at(new.path()))?;
@@ -77,7 +79,8 @@ impl Kept {
             Some((is_whole, entry.metadata().ok()?.modified().ok()?, size.unwrap_or(0), entry.path()))
         };
         let entries = fs::read_dir(&self.directory).map_err(at(&self.directory))?;
-        let mut entries: Vec<(bool, SystemTime, u64, PathBuf)> = entries.flatten().filter_map(describe).collect();
+        let mut entries: Vec<(bool, SystemTime, u64, PathBuf)> =
+            entries.flatten().filter_map(describe).collect();
         entries.sort();
         let mut total: u64 = entries.iter().map(|entry| entry.2).sum();
         for (is_whole, _, size, path) in entries {
@@ -109,7 +112,8 @@ mod tests {
         let kept = Kept::open(directory.path().to_owned(), 250_000).unwrap();
         let key = |name: &str| Digest::of(name.as_bytes());
         let put = |name: &str, age: u64| {
-            let new = kept.put(key(name), |it| fs::write(it.join("file"), [1; 100_000]).map_err(at(it))).unwrap();
+            let new =
+                kept.put(key(name), |it| fs::write(it.join("file"), [1; 100_000]).map_err(at(it))).unwrap();
             let used = SystemTime::now() - std::time::Duration::from_secs(age);
             File::open(&new.path).unwrap().set_modified(used).unwrap();
             new

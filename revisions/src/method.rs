@@ -26,8 +26,10 @@ impl Method {
         let file = directory.join("spec.gmk");
         let unreadable = || RevisionError::Configuration(file.clone());
         let spec = read_text(&file).map_err(|_| unreadable())?;
-        let setting = |name| make_settings(&spec, name).next().map(|it| it.replace("$$", "$").replace("\\#", "#"));
-        let words = setting("CONFIGURE_COMMAND_LINE").and_then(|it| shlex::split(&it)).ok_or_else(unreadable)?;
+        let setting =
+            |name| make_settings(&spec, name).next().map(|it| it.replace("$$", "$").replace("\\#", "#"));
+        let words =
+            setting("CONFIGURE_COMMAND_LINE").and_then(|it| shlex::split(&it)).ok_or_else(unreadable)?;
         let start = PathBuf::from(setting("CONFIGURE_START_DIR").unwrap_or_default());
         let mut arguments: Vec<String> = words
             .into_iter()
@@ -56,9 +58,11 @@ impl Method {
     /// The paths that have no part in the build, given where the tests are.
     pub fn not_built(&self, test_trees: &[PathBuf]) -> Vec<PathBuf> {
         match self {
-            Self::Configured { makes_test_image, .. } => {
-                NOT_IN_IMAGE.into_iter().chain((!makes_test_image).then_some("test")).map(PathBuf::from).collect()
-            }
+            Self::Configured { makes_test_image, .. } => NOT_IN_IMAGE
+                .into_iter()
+                .chain((!makes_test_image).then_some("test"))
+                .map(PathBuf::from)
+                .collect(),
             Self::Command { .. } => test_trees.to_vec(),
         }
     }
@@ -90,7 +94,9 @@ impl Method {
     pub(crate) fn outputs(&self) -> (PathBuf, Option<PathBuf>) {
         let images = Path::new("build").join(CONFIGURATION).join("images");
         match self {
-            Self::Configured { .. } => (images.join("jdk"), self.makes_test_image().then(|| images.join("test"))),
+            Self::Configured { .. } => {
+                (images.join("jdk"), self.makes_test_image().then(|| images.join("test")))
+            }
             Self::Command { output, .. } => (output.clone(), None),
         }
     }
@@ -99,7 +105,8 @@ impl Method {
 /// Our configure starts in another directory than the user's did.
 fn with_absolute_path(word: &str, start: &Path) -> Option<String> {
     let (option, value) = word.split_once('=')?;
-    let is_path = value.contains('/') || ["jtreg", "gtest", "boot-jdk", "jmh"].iter().any(|it| option.ends_with(it));
+    let is_path =
+        value.contains('/') || ["jtreg", "gtest", "boot-jdk", "jmh"].iter().any(|it| option.ends_with(it));
     let path = start.join(value);
     (is_path && path.exists()).then(|| format!("{option}={}", path.display()))
 }
@@ -114,7 +121,8 @@ mod tests {
         let top = directory.path().display();
         ["jtreg", "server"].iter().for_each(|name| std::fs::create_dir(directory.path().join(name)).unwrap());
         let line = "--with-conf-name=mine --with-jtreg=jtreg --with-jvm-variants=server --with-extra-ldflags='-a $$ORIGIN'";
-        let spec = format!("CONFIGURE_COMMAND_LINE:={line}\nCONFIGURE_START_DIR := {top}\nBOOT_JDK:=/boot-jdk\n");
+        let spec =
+            format!("CONFIGURE_COMMAND_LINE:={line}\nCONFIGURE_START_DIR := {top}\nBOOT_JDK:=/boot-jdk\n");
         std::fs::write(directory.path().join("spec.gmk"), spec).unwrap();
         let configure = Method::like(directory.path(), false).unwrap().configure().unwrap();
         let expected = [

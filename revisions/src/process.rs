@@ -19,12 +19,18 @@ kill -s KILL -- "-$0"
 "#;
 
 /// `None` if it was stopped. `lock` is held until the last of the processes has gone.
-pub(crate) fn run(mut command: Command, log: &File, lock: &File, stop: &AtomicBool) -> io::Result<Option<ExitStatus>> {
+pub(crate) fn run(
+    mut command: Command,
+    log: &File,
+    lock: &File,
+    stop: &AtomicBool,
+) -> io::Result<Option<ExitStatus>> {
     command.process_group(0).stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log.try_clone()?);
     let mut child = command.spawn()?;
     let mut watcher = Command::new("sh");
     watcher.args(["-c", WATCHER, &child.id().to_string()]).process_group(0);
-    let mut watcher = watcher.stdin(Stdio::piped()).stdout(lock.try_clone()?).stderr(Stdio::null()).spawn()?;
+    let mut watcher =
+        watcher.stdin(Stdio::piped()).stdout(lock.try_clone()?).stderr(Stdio::null()).spawn()?;
     while child.try_wait()?.is_none() && !stop.load(Ordering::Relaxed) {
         std::thread::sleep(POLL);
     }

@@ -79,7 +79,10 @@ impl<'a> Worktree<'a> {
             Ok(status.ok_or(RevisionError::Stopped)?.success())
         };
         let run_step = |mut command: Command| {
-            FOREIGN_VARIABLES.iter().fold(&mut command, Command::env_remove).env("JTFARM_COMMIT", commit.as_str());
+            FOREIGN_VARIABLES
+                .iter()
+                .fold(&mut command, Command::env_remove)
+                .env("JTFARM_COMMIT", commit.as_str());
             run(command)
         };
         let failure = || BuildFailure { log: log.to_owned(), error: likely_error(log) };
@@ -103,7 +106,8 @@ impl<'a> Worktree<'a> {
         let git = || self.repository.git_in(&self.path, &self.in_git("index"));
         if fs::remove_file(self.in_git(CHECKED_OUT)).is_err() {
             // The worktree is a repository of its own, for build commands that ask git about it.
-            let format = if commit.as_str().len() > 40 { "--object-format=sha256" } else { "--object-format=sha1" };
+            let format =
+                if commit.as_str().len() > 40 { "--object-format=sha256" } else { "--object-format=sha1" };
             let mut init = Command::new("git");
             FOREIGN_VARIABLES.iter().fold(&mut init, Command::env_remove);
             output(init.args(["init", "--template=", format]).arg(&self.path))?;
@@ -155,8 +159,12 @@ impl<'a> Worktree<'a> {
                 None => fs::copy(path, &copy).map(drop),
                 Some(Err(_)) => Ok(()),
                 Some(Ok(target)) => match target.strip_prefix(from) {
-                    Ok(within) => link(&inner.iter().skip(1).map(|_| Path::new("..")).chain([within]).collect::<PathBuf>()),
-                    Err(_) if target.starts_with(&self.path) && !from.starts_with(&target) => Ok(self.copy(&target, &copy)?),
+                    Ok(within) => link(
+                        &inner.iter().skip(1).map(|_| Path::new("..")).chain([within]).collect::<PathBuf>(),
+                    ),
+                    Err(_) if target.starts_with(&self.path) && !from.starts_with(&target) => {
+                        Ok(self.copy(&target, &copy)?)
+                    }
                     Err(_) => link(&target),
                 },
             }
@@ -168,7 +176,10 @@ impl<'a> Worktree<'a> {
 
 /// The first line that speaks of an error, or else the last.
 fn likely_error(log: &Path) -> String {
-    let lines = File::open(log).into_iter().flat_map(|file| BufReader::new(file).split(b'\n')).map_while(|it| it.ok());
+    let lines = File::open(log)
+        .into_iter()
+        .flat_map(|file| BufReader::new(file).split(b'\n'))
+        .map_while(|it| it.ok());
     let mut last = "it printed nothing".to_owned();
     for line in lines.filter(|line| !line.trim_ascii().is_empty()) {
         last = String::from_utf8_lossy(line.trim_ascii()).into_owned();
@@ -178,5 +189,8 @@ fn likely_error(log: &Path) -> String {
     }
     // A compiler starts with the whole path of the file.
     let in_worktree = last.split_once("/worktree-").and_then(|(_, rest)| rest.split_once('/'));
-    shorten(in_worktree.filter(|_| last.starts_with('/')).map_or(&last, |(_, rest)| rest), MOST_ERROR_CHARACTERS)
+    shorten(
+        in_worktree.filter(|_| last.starts_with('/')).map_or(&last, |(_, rest)| rest),
+        MOST_ERROR_CHARACTERS,
+    )
 }

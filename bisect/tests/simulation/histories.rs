@@ -34,7 +34,8 @@ fn a_regression_or_a_fix_is_found_among_merges() {
         let (commits, ancestors) = with_merges(120, &mut random);
         let blamed = random.random_range(1..commits.len());
         let direction = if seed % 2 == 0 { Direction::Regression } else { Direction::Fix };
-        let is_bad = |commit: usize| ancestors[commit].contains(&blamed) == (direction == Direction::Regression);
+        let is_bad =
+            |commit: usize| ancestors[commit].contains(&blamed) == (direction == Direction::Regression);
         let search = Search::new(History::new(&commits, direction), None, []);
         let outcome = simulate(search, COSTS, seed, |commit, _| Some(if is_bad(commit) { 0.3 } else { 0.0 }));
         assert_eq!(outcome.suspects(), [blamed], "seed {seed}");

@@ -29,7 +29,8 @@ impl Outcome {
 }
 
 fn line(commits: usize) -> Vec<Commit> {
-    let commit = |index: usize| Commit { parents: Vec::from_iter(index.checked_sub(1)), suspicion: Suspicion::Normal };
+    let commit =
+        |index: usize| Commit { parents: Vec::from_iter(index.checked_sub(1)), suspicion: Suspicion::Normal };
     (0..commits).map(commit).collect()
 }
 
@@ -38,7 +39,12 @@ fn regression(commits: &[Commit]) -> Search {
 }
 
 /// `rate` takes a commit and whether a build is going on, and gives `None` for a commit that does not build.
-fn simulate(mut search: Search, costs: Costs, seed: u64, rate: impl Fn(usize, bool) -> Option<f64>) -> Outcome {
+fn simulate(
+    mut search: Search,
+    costs: Costs,
+    seed: u64,
+    rate: impl Fn(usize, bool) -> Option<f64>,
+) -> Outcome {
     let mut random = SmallRng::seed_from_u64(seed);
     let mut outcome = Outcome { finding: None, seconds: 0.0, built: Vec::new(), abandoned: 0 };
     let (mut building, mut running): (Option<Building>, Option<(usize, u32, f64, bool)>) = (None, None);

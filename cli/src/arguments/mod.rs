@@ -6,6 +6,7 @@ mod farm;
 mod output;
 mod questions;
 mod rerun;
+mod revisions;
 mod run;
 mod separation;
 
@@ -19,6 +20,7 @@ pub use self::farm::*;
 pub use self::output::*;
 pub use self::questions::*;
 pub use self::rerun::RerunArguments;
+pub use self::revisions::*;
 pub use self::run::*;
 use self::separation::separate_jtreg_words;
 
@@ -53,14 +55,14 @@ pub enum Command {
     Run(Box<RunArguments>),
     /// Run again what failed in a campaign, and sort it into new, known, and also in the baseline
     Rerun(Box<RerunArguments>),
-    /// Find flags or machine conditions under which a test fails
+    /// Find the line, the flags or the machine conditions that make a test fail
     Hunt(Box<HuntArguments>),
     /// Shrink the list in --flags to those that a failure needs. Given a run, find the earlier test in its
     /// agent JVM that made it fail
     Minimize(Box<RunArguments>),
-    /// Tell whether B fails more or less than A: two builds, flag sets or test trees
+    /// Tell whether B fails more or less than A: two git revisions, builds, flag sets or test trees
     Compare(Box<CompareArguments>),
-    /// Find the first bad one of a list of builds, the oldest first
+    /// Find the commit that broke or fixed a test, or the first bad one of a list of builds
     Bisect(Box<BisectArguments>),
     /// List campaigns, the newest first
     List,

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 
-use super::{RunArguments, parse_share};
+use super::{BuildArguments, RangeArguments, RunArguments, parse_share};
 
 #[derive(Args)]
 pub struct HuntArguments {
@@ -35,10 +35,10 @@ pub struct HuntArguments {
 
 #[derive(Args)]
 pub struct CompareArguments {
-    /// The baseline: a JDK or a build directory
+    /// The baseline: a git revision, a JDK or a build directory
     #[arg(long, value_name = "[NAME=]BUILD")]
     pub a: Option<String>,
-    /// The candidate
+    /// The candidate; `.` is your working tree, which is the default if A is a revision
     #[arg(long, value_name = "[NAME=]BUILD")]
     pub b: Option<String>,
     /// JVM flags for A alone
@@ -61,6 +61,8 @@ pub struct CompareArguments {
     pub tolerance: Option<f64>,
     #[command(flatten)]
     pub campaign: RunArguments,
+    #[command(flatten)]
+    pub building: BuildArguments,
 }
 
 #[derive(Args)]
@@ -68,6 +70,13 @@ pub struct BisectArguments {
     /// About how often a bad build fails, such as 5%. A good guess saves runs, and a bad one only costs runs
     #[arg(long, value_parser = parse_share)]
     pub rate: Option<f64>,
+    /// Use the flags and conditions that this hunt has found, and aim at its failure; `last` is your latest hunt
+    #[arg(long, value_name = "CAMPAIGN")]
+    pub reproducer: Option<String>,
+    #[command(flatten)]
+    pub range: RangeArguments,
+    #[command(flatten)]
+    pub building: BuildArguments,
     #[command(flatten)]
     pub campaign: RunArguments,
 }

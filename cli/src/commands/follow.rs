@@ -14,7 +14,7 @@ use super::results::Wanted;
 use crate::arguments::GateArguments;
 use crate::farm::{Farm, Target, local};
 use crate::signals::Interrupts;
-use crate::view::progress::ProgressDisplay;
+use crate::view::progress::{Follower, ProgressDisplay};
 use crate::{Exit, FarmFailed, view};
 
 const RECONNECT_DELAY: Duration = Duration::from_secs(1);
@@ -96,7 +96,7 @@ async fn conclude(farm: &Farm, report: v1::RenderRequest, interrupted: bool) -> 
 }
 
 /// Returns when the campaign, which `watch` names by its id, is at rest. A remote coordinator may restart meanwhile.
-pub async fn follow(farm: &Farm, watch: &v1::WatchRequest, progress: &mut ProgressDisplay) -> Result<()> {
+pub async fn follow(farm: &Farm, watch: &v1::WatchRequest, progress: &mut impl Follower) -> Result<()> {
     loop {
         let Err(status) = follow_once(farm, watch, progress).await else { return Ok(()) };
         if is_refusal(&status) || status.code() == Code::ResourceExhausted {
@@ -121,7 +121,7 @@ pub async fn follow(farm: &Farm, watch: &v1::WatchRequest, progress: &mut Progre
 async fn follow_once(
     farm: &Farm,
     watch: &v1::WatchRequest,
-    progress: &mut ProgressDisplay,
+    progress: &mut impl Follower,
 ) -> Result<(), Status> {
     let mut events = farm.connection.campaigns().watch(watch.clone()).await?.into_inner();
     while let Some(event) = events.message().await? {

@@ -3,7 +3,10 @@
 mod admin;
 mod artifacts;
 mod backup;
+mod bisect;
+mod building;
 mod campaigns;
+mod compare;
 mod dashboard;
 mod doctor;
 mod failures;
@@ -46,10 +49,12 @@ pub async fn execute(Arguments { command, common }: Arguments) -> Result<Exit> {
             }
             return run(arguments.output, questions::minimize(*arguments, &common)?).await;
         }
-        Command::Compare(arguments) => {
-            return run(arguments.campaign.output, questions::compare(&arguments, &common)?).await;
-        }
-        Command::Bisect(arguments) => {
+        Command::Compare(arguments) => return compare::execute(&arguments, &common).await,
+        Command::Bisect(mut arguments) => {
+            plan::reproducer::apply(&mut arguments, &common).await?;
+            if let Some(good) = &arguments.range.good {
+                return bisect::execute(good, &arguments, &common).await;
+            }
             return run(arguments.campaign.output, questions::bisect(&arguments, &common)?).await;
         }
         Command::Extend(arguments) => return run::extend(&farm().await?, arguments, json).await,

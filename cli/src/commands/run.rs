@@ -66,7 +66,7 @@ pub async fn rerun(arguments: &RerunArguments, common: &Common) -> Result<Exit> 
     submit(&farm, submission, arguments.detach, &Wanted::default(), common).await
 }
 
-fn check_platforms(plan: &Plan, common: &Common) -> Result<()> {
+pub fn check_platforms(plan: &Plan, common: &Common) -> Result<()> {
     let mut builds = plan.builds.iter().filter(|_| common.remote().is_none());
     if let Some(build) = builds.find(|build| !jtfarm_worker::machine::can_start(build.platform)) {
         bail!(

@@ -52,6 +52,16 @@ pub fn named(text: &str) -> (Option<String>, &str) {
     }
 }
 
+/// The two parts of `[NAME=]REVISION`, unless the text names a JDK or a build directory.
+pub fn unless_build<'a>(text: &'a str, here: &Path) -> Option<(Option<String>, &'a str)> {
+    let (name, value) = named(text);
+    let is_build = ["bin/java", "spec.gmk"].iter().any(|file| resolve(here, value).join(file).exists());
+    // No revision's name starts like a path.
+    let is_path =
+        value.starts_with(['/', '~']) || value.starts_with('.') && value != super::revisions::WORKING_TREE;
+    (!is_build && !is_path && !value.starts_with(ON_WORKER)).then_some((name, value))
+}
+
 /// The shell leaves a `~` alone after `NAME=` in an option, and there is no shell for a file.
 pub fn resolve(directory: &Path, path: impl AsRef<Path>) -> PathBuf {
     match (path.as_ref().strip_prefix("~"), std::env::home_dir()) {

@@ -14,7 +14,7 @@ use super::builds::{Entry, resolve, text};
 use super::file::BuildEntry;
 
 /// The tests of a command, which may be named in jtreg's way or in make's.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct NamedTests {
     /// For each word, the selectors that it stands for.
     pub sets: Vec<Vec<String>>,

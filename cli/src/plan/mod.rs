@@ -14,8 +14,10 @@ mod matrix;
 mod predecessors;
 pub mod questions;
 mod recheck;
+pub mod reproducer;
 mod request;
 pub mod rerun;
+pub mod revisions;
 pub mod sending;
 
 use std::path::{Path, PathBuf};
@@ -29,6 +31,7 @@ use jtfarm_model::{ARM, ExecutionMode, MAX_SLOTS, Settings, StopRule, Submission
 use self::aot::AotCaches;
 pub use self::axes::flag_words;
 use self::axes::{Axes, UNNAMED, Value};
+pub use self::builds::unless_build;
 use self::builds::{Candidate, resolve};
 use self::file::CampaignFile;
 use self::matrix::Matrix;
@@ -60,9 +63,11 @@ struct Arm<'a> {
     build: Option<&'a str>,
     flags: &'a str,
     tests: Option<&'a Path>,
+    /// Takes the place of the build and the tests that are named otherwise.
+    revision: Option<&'a revisions::RevisionFiles>,
 }
 
-fn here() -> Result<PathBuf> {
+pub fn here() -> Result<PathBuf> {
     std::env::current_dir().context("cannot find the current directory")
 }
 
@@ -86,12 +91,19 @@ fn plan_arm(arguments: &RunArguments, common: &Common, arm: &Arm) -> Result<Plan
     plan_for(Purpose::Question, arguments, common, arm)
 }
 
+/// Finds what is wrong with the options that need no build.
+fn check_options(arguments: &RunArguments, is_remote: bool) -> Result<()> {
+    let file = campaign_file(arguments)?;
+    settings(arguments, &file, is_remote).and(axes(arguments, &file, &Arm::default(), &here()?)).map(drop)
+}
+
+fn campaign_file(arguments: &RunArguments) -> Result<CampaignFile> {
+    arguments.file.as_deref().map_or_else(|| Ok(CampaignFile::default()), CampaignFile::read)
+}
+
 fn plan_for(purpose: Purpose, arguments: &RunArguments, common: &Common, arm: &Arm) -> Result<Planned> {
     let (here, is_remote) = (here()?, common.remote().is_some());
-    let file = match &arguments.file {
-        Some(path) => CampaignFile::read(path)?,
-        None => CampaignFile::default(),
-    };
+    let file = campaign_file(arguments)?;
     let mut request = Request::read(arguments, &file, arm, &here)?;
     let candidates = candidates(arguments, &file, &request, &here, is_remote)?;
     let mut settings = settings(arguments, &file, is_remote)?;
@@ -130,7 +142,7 @@ fn plan_for(purpose: Purpose, arguments: &RunArguments, common: &Common, arm: &A
             *selector = questions::in_tree(selector, tests.top.as_ref().unwrap_or(&test_directory), &tree)?;
         }
     }
-    remarks.iter().for_each(|remark| view::note(remark));
+    remarks.iter().filter(|_| arm.revision.is_none()).for_each(|remark| view::note(remark));
 
     let matrix = &arguments.matrix;
     let aot = match keywords.as_ref().and_then(|keywords| keywords.aot) {
@@ -153,7 +165,7 @@ fn plan_for(purpose: Purpose, arguments: &RunArguments, common: &Common, arm: &A
                 + matrix.axis.len()
                 + matrix.flags.len()
                 + matrix.condition.len()
-                + usize::from(arm.build.is_some())
+                + usize::from(arm.build.is_some() || arm.revision.is_some())
                 == 0,
         tests,
         test_directory,
@@ -165,6 +177,9 @@ fn plan_for(purpose: Purpose, arguments: &RunArguments, common: &Common, arm: &A
         common,
     };
     let mut plan = matrix.expand()?;
+    if let Some(revision) = arm.revision {
+        revision.adapt(&mut plan);
+    }
     (plan.keep.cores, plan.keep.passing_runs) = (file.cores, file.keep_passing);
     for (setup, name) in plan.setups.iter_mut().zip(arm.name.into_iter().cycle()) {
         setup.axes.insert(ARM.to_owned(), name.to_owned());

@@ -10,6 +10,7 @@ use jtfarm_model::{Bisect, Compare, Hunt, MAX_HUNTED, Plan, Question, Submission
 use super::axes::flag_words;
 use super::changed_tests::changed_tests;
 use super::file::split;
+use super::revisions::RevisionFiles;
 use super::{Arm, Planned, candidates, here, plan_arm, plan_question};
 use crate::arguments::{BisectArguments, Common, CompareArguments, HuntArguments, RunArguments};
 
@@ -85,28 +86,49 @@ pub fn minimize(mut arguments: RunArguments, common: &Common) -> Result<Planned>
 pub fn bisect(arguments: &BisectArguments, common: &Common) -> Result<Planned> {
     let matrix = &arguments.campaign.matrix;
     ensure!(
+        arguments.building.build_command.is_none(),
+        "--build-command builds the commits of a git range; name its ends with --good and --bad"
+    );
+    ensure!(
         matrix.jdk.is_empty() || matrix.build.is_empty(),
         "give all builds with --jdk or all with --build, so that their order is clear"
     );
     ask(plan_question(&arguments.campaign, common)?, Question::Bisect(Bisect { rate: arguments.rate }))
 }
 
-pub fn compare(arguments: &CompareArguments, common: &Common) -> Result<Planned> {
-    let CompareArguments { a, b, a_flags, b_flags, a_tests, b_tests, margin, tolerance, campaign } =
+/// The plain runs that a bisection gives one commit.
+pub fn of_revision(arguments: &RunArguments, revision: &RevisionFiles, common: &Common) -> Result<Planned> {
+    plan_arm(arguments, common, &Arm { revision: Some(revision), ..Arm::default() })
+}
+
+/// `revisions` has the files of an arm that names a git revision.
+pub fn compare(
+    arguments: &CompareArguments,
+    revisions: [Option<&RevisionFiles>; 2],
+    common: &Common,
+) -> Result<Planned> {
+    let CompareArguments { a, b, a_flags, b_flags, a_tests, b_tests, margin, tolerance, campaign, .. } =
         arguments;
-    let arms =
-        [("A", a, a_flags, a_tests), ("B", b, b_flags, b_tests)].map(|(name, build, flags, tests)| Arm {
-            name: Some(name),
-            build: build.as_deref(),
-            flags: flags.as_deref().unwrap_or_default(),
-            tests: tests.as_deref(),
-        });
+    let arms = [("A", a, a_flags, a_tests, revisions[0]), ("B", b, b_flags, b_tests, revisions[1])];
+    let arms = arms.map(|(name, build, flags, tests, revision)| Arm {
+        name: Some(name),
+        build: build.as_deref().filter(|_| revision.is_none()),
+        flags: flags.as_deref().unwrap_or_default(),
+        tests: tests.as_deref(),
+        revision,
+    });
     ensure!(
         [a, b, a_flags, b_flags].iter().any(|it| it.is_some()) || a_tests.is_some() || b_tests.is_some(),
         "say how A and B differ, with --a and --b, --a-flags and --b-flags, or --a-tests and --b-tests"
     );
     let mut planned = plan_arm(campaign, common, &arms[0]).context("in A")?;
-    let b = plan_arm(campaign, common, &arms[1]).context("in B")?;
+    let mut b = plan_arm(campaign, common, &arms[1]).context("in B")?;
+    // The place where a revision's tests are kept would mean nothing to the user.
+    for (plan, revision) in [&mut planned, &mut b].into_iter().zip(revisions) {
+        for (suite, revision) in plan.submission.plan.suites.iter_mut().zip(revision.into_iter().cycle()) {
+            suite.name = format!("{} of {}", suite.name, revision.name_of_tests);
+        }
+    }
     join(&mut planned.submission.plan, b.submission.plan)?;
     ask(planned, Question::Compare(Compare { margin: *margin, tolerance: *tolerance }))
 }

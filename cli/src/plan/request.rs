@@ -23,6 +23,8 @@ pub struct Request {
     /// The command line names tests other than the file's.
     pub replaces_tests: bool,
     pub builds: Vec<Entry>,
+    /// The user has named a JDK, and not just a build directory or nothing.
+    pub names_jdk: bool,
     /// Empty unless `make test` has a part in the campaign.
     pub variables: Variables,
     /// Only with the preset.
@@ -65,7 +67,10 @@ impl Request {
             let chosen = find_builds(&variables, here).unwrap_or_default();
             trees.extend(chosen.iter().filter_map(|directory| BuildDirectory::open(directory).ok()?.source));
         }
-        let tests = NamedTests::find(&words, &of_make, &trees, &test_directory)?;
+        let tests = match arm.revision {
+            Some(revision) if arm.tests.is_none() => revision.tests.clone(),
+            _ => NamedTests::find(&words, &of_make, &trees, &test_directory)?,
+        };
         speaks_make |= tests.has_names_of_make && line.program.is_none();
 
         let has_preset = preset.map_or(speaks_make, |preset| preset == Preset::MakeTest);
@@ -90,13 +95,27 @@ impl Request {
         } else if !has_preset {
             variables = Variables::default();
         }
+        let names_jdk = !variables.is_exploded && builds.iter().any(|(entry, _)| entry.jdk.is_some());
+        if let Some(entry) = arm.revision.and_then(|revision| revision.build.clone()) {
+            builds = vec![(entry, here.to_owned())];
+        }
         if builds.is_empty() {
             let jdk = text(&unnamed_jdk(&command_line)?)?;
             remarks
                 .extend(speaks_make.then(|| format!("No build was found, so the JDK under test is {jdk}")));
             builds.push((BuildEntry { jdk: Some(jdk), ..BuildEntry::default() }, here.to_owned()));
         }
-        Ok(Self { command_line, tests, test_directory, replaces_tests, builds, variables, keywords, remarks })
+        Ok(Self {
+            command_line,
+            tests,
+            test_directory,
+            replaces_tests,
+            builds,
+            names_jdk,
+            variables,
+            keywords,
+            remarks,
+        })
     }
 }
 

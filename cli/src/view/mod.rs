@@ -1,9 +1,11 @@
 //! What people and scripts see. Text from tests and users is made printable on its way through here.
 
+pub mod bisection;
 pub mod campaigns;
 pub mod cells;
 pub mod failures;
 pub mod progress;
+pub mod status_line;
 pub mod workers;
 
 use std::io::{self, BufWriter, IsTerminal, Write};

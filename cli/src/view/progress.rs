@@ -13,6 +13,14 @@ use jtfarm_report::status;
 const LINES_PER_SIGNATURE: u32 = 5;
 const LINE_INTERVAL: Duration = Duration::from_secs(10);
 
+/// Is told what happens in a campaign.
+pub trait Follower {
+    fn update(&mut self, campaign: &Campaign, failures: &[FailureReport]);
+    fn show_output(&mut self, output: &RunOutput);
+    fn show_missed_output(&self);
+    fn show_notices(&mut self, notices: &[String]);
+}
+
 pub struct ProgressDisplay {
     bar: ProgressBar,
     began: Instant,
@@ -53,7 +61,23 @@ impl ProgressDisplay {
         }
     }
 
-    pub fn update(&mut self, campaign: &Campaign, failures: &[FailureReport]) {
+    fn show_waits(&mut self, waits: &[Wait]) {
+        for wait in waits.iter().filter(|wait| !self.waits.contains(&wait.without_time())) {
+            // Campaigns that take turns are queued again and again, which the progress line shows well enough.
+            if !matches!(wait, Wait::Queued(_)) || self.first_result.is_none() {
+                self.say(&printable(&self.coordinator.add_to(&super::campaigns::explain(wait))));
+            }
+        }
+        self.waits = waits.iter().map(Wait::without_time).collect();
+    }
+
+    fn say(&self, line: &str) {
+        self.bar.suspend(|| super::note(line));
+    }
+}
+
+impl Follower for ProgressDisplay {
+    fn update(&mut self, campaign: &Campaign, failures: &[FailureReport]) {
         for (report, signature) in failures
             .iter()
             .flat_map(|report| report.failure.evidence.signatures.iter().map(move |it| (report, it)))
@@ -114,7 +138,7 @@ impl ProgressDisplay {
     }
 
     /// Lines from another run than the last come under a heading, as they do from `tail -f` of several files.
-    pub fn show_output(&mut self, RunOutput { campaign, run, test, stream, text }: &RunOutput) {
+    fn show_output(&mut self, RunOutput { campaign, run, test, stream, text }: &RunOutput) {
         if self.last_printer.replace(*run) != Some(*run) && !self.is_one_run {
             self.say(&printable(&format!("==> {} {test} <==", run.id(*campaign).short())));
         }
@@ -122,31 +146,17 @@ impl ProgressDisplay {
         self.say(&format!("{mark}{}", printable_lines(text)));
     }
 
-    pub fn show_missed_output(&self) {
+    fn show_missed_output(&self) {
         self.say("jtfarm: some output came faster than it was read here, and is not shown");
     }
 
-    fn show_waits(&mut self, waits: &[Wait]) {
-        for wait in waits.iter().filter(|wait| !self.waits.contains(&wait.without_time())) {
-            // Campaigns that take turns are queued again and again, which the progress line shows well enough.
-            if !matches!(wait, Wait::Queued(_)) || self.first_result.is_none() {
-                self.say(&printable(&self.coordinator.add_to(&super::campaigns::explain(wait))));
-            }
-        }
-        self.waits = waits.iter().map(Wait::without_time).collect();
-    }
-
     /// Each is shown once for as long as it holds.
-    pub fn show_notices(&mut self, notices: &[String]) {
+    fn show_notices(&mut self, notices: &[String]) {
         notices
             .iter()
             .filter(|notice| !self.notices.contains(notice))
             .for_each(|notice| self.say(&printable(&self.coordinator.add_to(notice))));
         self.notices = notices.to_vec();
-    }
-
-    fn say(&self, line: &str) {
-        self.bar.suspend(|| super::note(line));
     }
 }
 
