@@ -90,7 +90,7 @@ impl Builder {
         self.repository.home.join("logs").join(format!("{}.log", commit.short()))
     }
 
-    /// A commit that `is_needed` is tried from scratch before it is given up. `None` if there is nothing to build.
+    /// A commit that `is_needed` is tried from scratch if no source file is blamed. `None` if there is nothing to build.
     pub fn jdk(
         &self,
         commit: &ObjectId,
@@ -111,7 +111,8 @@ impl Builder {
         let (log, mut effort) =
             (self.log(commit), if worktree.is_new() { Effort::First } else { Effort::Incremental });
         let mut failure = worktree.build(commit, &log)?;
-        let is_suspect = is_needed || failures.in_a_row + 1 == FAILURES_BEFORE_CLEAN_BUILD;
+        let is_unexplained = failure.as_ref().is_some_and(|it| !it.is_in_source);
+        let is_suspect = is_needed && is_unexplained || failures.in_a_row + 1 == FAILURES_BEFORE_CLEAN_BUILD;
         if failure.is_some() && effort == Effort::Incremental && is_suspect {
             worktree.clear();
             (failure, effort) = (worktree.build(commit, &log)?, Effort::Clean);

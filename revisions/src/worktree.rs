@@ -29,6 +29,8 @@ pub struct BuildFailure {
     pub log: PathBuf,
     /// The line of the log that is likeliest to say why.
     pub error: String,
+    /// That line is about one of the commit's own files.
+    pub(crate) is_in_source: bool,
 }
 
 /// No other process builds in it while this exists.
@@ -85,7 +87,12 @@ impl<'a> Worktree<'a> {
                 .env("JTFARM_COMMIT", commit.as_str());
             run(command)
         };
-        let failure = || BuildFailure { log: log.to_owned(), error: likely_error(log) };
+        let failure = || {
+            let error = likely_error(log);
+            let file = error.split(':').next().unwrap_or_default();
+            let is_in_source = !file.starts_with("build/") && self.path.join(file).is_file();
+            BuildFailure { log: log.to_owned(), is_in_source, error }
+        };
         if !self.check_out(commit, run)? {
             return Err(RevisionError::Git { command: "read-tree".to_owned(), message: failure().error });
         }

@@ -43,6 +43,6 @@ impl Build {
     }
 }
 
-pub fn describe_failure(BuildFailure { log, error }: &BuildFailure) -> String {
+pub fn describe_failure(BuildFailure { log, error, .. }: &BuildFailure) -> String {
     format!("does not build: {error}. Its log is {}", log.display())
 }

@@ -38,8 +38,11 @@ pub async fn apply(arguments: &mut BisectArguments, common: &Common) -> Result<(
         matrix.condition.push(String::new());
     }
     matrix.condition.iter_mut().for_each(|own| *own = format!("{own} {condition}").trim().to_owned());
-    let ids = report.signature(signature).map_or(signature.clone(), |group| group.ids().join("|"));
-    arguments.campaign.aim.get_or_insert(format!("^({ids})$"));
+    // The id of a failure without a message has its line in it, which moves from commit to commit. Its title does not.
+    let names = report.signature(signature).map_or(signature.clone(), |group| {
+        format!("{}|{}", group.ids().join("|"), regex::escape(&group.signature.title))
+    });
+    arguments.campaign.aim.get_or_insert(format!("^({names})$"));
     arguments.rate = arguments.rate.or(Some(fresh.estimate()).filter(|rate| *rate > 0.0));
     Ok(())
 }

@@ -80,6 +80,8 @@ pub struct Tried {
     pub campaign: Option<CampaignId>,
     /// Why it is of no use.
     pub skipped: Option<String>,
+    /// Why it ran without the disturbances that were asked for.
+    pub undisturbed: Option<String>,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
@@ -195,11 +197,13 @@ impl Summary {
         for ((role, when), all) in
             [(Role::Before, "Before it"), (Role::After, "With it")].into_iter().zip(sides)
         {
-            if let Some((Tried { commit, sample, .. }, all)) = self.with_role(role).zip(all) {
+            if let Some((Tried { commit, sample, undisturbed, .. }, all)) = self.with_role(role).zip(all) {
                 let (commit, own, all) = (&commit[..SHORT_ID], failed(*sample), failed(all));
                 lines.push(format!(
                     "  {when}: {commit} failed {own} runs, and all commits on that side {all}"
                 ));
+                let caveat = "    It ran without the reproducer's disturbance, whose line it lacks. It may have the bug in another form.";
+                lines.extend(undisturbed.as_ref().map(|_| caveat.to_owned()));
             }
         }
         if self.adds_test {
@@ -220,7 +224,7 @@ impl Summary {
         };
         let causes = roles.into_iter().filter_map(|role| self.with_role(role)).flat_map(|it| &it.causes);
         let line = |cause: &Cause| format!("  Failure: {} {}", cause.signature, cause.title);
-        let mut lines = causes.unique_by(|it| &it.signature).take(5).map(line).collect_vec();
+        let mut lines = causes.unique_by(|it| &it.title).take(5).map(line).collect_vec();
         if lines.len() > 1 && !self.is_aimed {
             lines.push("  All of these were counted; --match aims at one.".to_owned());
         }

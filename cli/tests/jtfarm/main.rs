@@ -25,6 +25,7 @@ mod ownership;
 mod remote;
 mod requires;
 mod reruns;
+mod revisions;
 mod seeing;
 mod shared_farm;
 mod sick_workers;

@@ -56,6 +56,8 @@ struct Runnable {
     earlier: Results,
     latest: Results,
     files: RevisionFiles,
+    /// Why it runs without the disturbances that were asked for.
+    undisturbed: Option<String>,
 }
 
 impl<'a> Campaigns<'a> {
@@ -135,8 +137,10 @@ impl<'a> Campaigns<'a> {
             campaign = Some((saved.campaign, false));
         }
         let (commit, latest) = (commit.to_owned(), Results::default());
-        self.commits
-            .insert(index, Runnable { planned, experiment, commit, campaign, earlier, latest, files });
+        self.commits.insert(
+            index,
+            Runnable { planned, experiment, commit, campaign, earlier, latest, files, undisturbed: None },
+        );
         Ok(Ok(()))
     }
 
@@ -216,6 +220,23 @@ impl<'a> Campaigns<'a> {
         Ok(())
     }
 
+    /// The commit that brings a race often brings the line that provokes it, so older ones must run without the pause.
+    pub fn drop_impossible_disturbances(&mut self, index: usize) {
+        let Some(runnable) = self.commits.get_mut(&index) else { return };
+        let Some(refusal) = runnable.latest.refusal.take_if(|it| it.kind == NotRunKind::CannotDisturb) else {
+            return;
+        };
+        let setups = &mut runnable.planned.submission.plan.setups;
+        setups.iter_mut().for_each(|setup| setup.options.disturbances.clear());
+        runnable.experiment = Digest::of(runnable.experiment.to_string().as_bytes());
+        (runnable.campaign, runnable.undisturbed) = (None, Some(refusal.detail));
+        (runnable.earlier, runnable.latest) = Default::default();
+    }
+
+    pub fn why_undisturbed(&self, index: usize) -> Option<String> {
+        self.commits.get(&index)?.undisturbed.clone()
+    }
+
     pub fn results(&self, index: usize) -> Results {
         let mut all = Results::default();
         self.commits.get(&index).iter().flat_map(|it| [&it.earlier, &it.latest]).for_each(|it| all.add(it));
@@ -256,7 +277,7 @@ async fn read_results(farm: &Farm, id: CampaignId) -> Result<(Results, Option<St
         refusal => refusal.map(|it| it.detail.clone()),
     };
     if obstacle.is_none() && refusals.len() == report.cells.len() {
-        results.refusal = refusals.first().map(|it| it.detail.clone());
+        results.refusal = refusals.first().copied().cloned();
     }
     Ok((results, obstacle))
 }

@@ -266,6 +266,9 @@ impl<'a> Driver<'a> {
         let Some(Lot { commit, campaign, began, is_beside_build }) = self.lot.take() else { return Ok(()) };
         let (before, failures) = (self.campaigns.results(commit).runs(), self.search.sample(commit).failures);
         self.campaigns.read(commit, campaign).await?;
+        if commit != self.search.history().bad_end() {
+            self.campaigns.drop_impossible_disturbances(commit);
+        }
         let runs = self.campaigns.results(commit).runs().saturating_sub(before);
         // A commit's first lot also compiles the test, so it is a guide only for want of another.
         if runs > 0 && (before > 0 || self.runs == 0) {

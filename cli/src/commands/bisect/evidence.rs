@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use jtfarm_model::Signature;
 use jtfarm_model::stats::Sample;
+use jtfarm_model::{NotRun, Signature};
 use regex::Regex;
 
 /// A commit is given up after this many runs that show nothing, if it has had no others.
@@ -17,7 +17,7 @@ pub struct Results {
     /// The signatures of each run that failed.
     pub failures: Vec<Vec<Signature>>,
     /// Why none of its cells runs.
-    pub refusal: Option<String>,
+    pub refusal: Option<NotRun>,
 }
 
 impl Results {
@@ -46,6 +46,7 @@ impl Results {
 /// Judges a commit's failures by those at the ends of the range.
 pub struct Judge<'a> {
     aim: Option<&'a Regex>,
+    /// The titles of their failures. An id can depend on a line number, which moves from commit to commit.
     at_bad_end: Vec<&'a str>,
     at_good_end: Vec<&'a str>,
     bad_end_passes: bool,
@@ -53,14 +54,19 @@ pub struct Judge<'a> {
 
 impl<'a> Judge<'a> {
     pub fn new(aim: Option<&'a Regex>, bad_end: &'a Results, good_end: &'a Results) -> Self {
-        let ids = |end: &'a Results| end.causes().into_iter().map(|(it, _)| it.id.as_str()).collect();
-        Self { aim, at_bad_end: ids(bad_end), at_good_end: ids(good_end), bad_end_passes: bad_end.passed > 0 }
+        let titles = |end: &'a Results| end.causes().into_iter().map(|(it, _)| it.title.as_str()).collect();
+        Self {
+            aim,
+            at_bad_end: titles(bad_end),
+            at_good_end: titles(good_end),
+            bad_end_passes: bad_end.passed > 0,
+        }
     }
 
     fn is_target(&self, signatures: &[Signature]) -> bool {
         match self.aim {
             Some(aim) => signatures.iter().any(|it| it.matches(aim)),
-            None => signatures.first().is_some_and(|it| self.at_bad_end.contains(&it.id.as_str())),
+            None => signatures.first().is_some_and(|it| self.at_bad_end.contains(&it.title.as_str())),
         }
     }
 
@@ -71,7 +77,7 @@ impl<'a> Judge<'a> {
         let mut sample = Sample::new(0, results.passed);
         for signatures in &results.failures {
             let is_known = signatures.first().is_some_and(|it| {
-                [&self.at_bad_end, &self.at_good_end].iter().any(|ids| ids.contains(&it.id.as_str()))
+                [&self.at_bad_end, &self.at_good_end].iter().any(|titles| titles.contains(&it.title.as_str()))
             });
             // If the test always fails, its message may well have changed along the way.
             let is_expected = is_known || self.aim.is_none() && !self.bad_end_passes;
@@ -82,7 +88,9 @@ impl<'a> Judge<'a> {
             }
         }
         match (&results.refusal, results.causes().first()) {
-            (Some(reason), _) if sample.trials == 0 => Err(format!("cannot run the test: {reason}")),
+            (Some(refusal), _) if sample.trials == 0 => {
+                Err(format!("cannot run the test: {}", refusal.detail))
+            }
             _ if sample.trials > 0 || results.runs() < MOST_VOID_RUNS => Ok(sample),
             (_, Some((cause, _))) => Err(format!("always fails in another way: {}", cause.title)),
             (_, None) => Err("skips the test".to_owned()),

@@ -74,6 +74,7 @@ pub fn of(ending: &Ending, driver: &Driver, range: &Range, revisions: &Revisions
             causes: results.causes().into_iter().map(cause).collect(),
             campaign: campaigns.campaign(commit),
             skipped: skipped.get(&commit).cloned(),
+            undisturbed: campaigns.why_undisturbed(commit),
         })
     };
     let indexes = campaigns.indexes().into_iter().chain(skipped.keys().copied()).sorted().dedup();
