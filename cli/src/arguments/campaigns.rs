@@ -29,7 +29,8 @@ pub struct GateArguments {
     /// Compare with this campaign, such as ci/nightly [default: as the campaign was submitted]
     #[arg(long, value_name = "CAMPAIGN")]
     pub baseline: Option<String>,
-    /// Set the exit status as `run` does with this option
+    /// Exit with 1 on any failure, or with `new` only on one that is no known bug or is worse than in the
+    /// baseline
     #[arg(long)]
     pub fail_on: Option<FailOn>,
 }
@@ -50,7 +51,7 @@ pub struct ReportArguments {
     /// Also write each test's .jtr file and kept files here, as jtreg's -w does
     #[arg(long, value_name = "DIR")]
     pub work_dir: Option<PathBuf>,
-    /// And its .jtr.xml file
+    /// With --work-dir, also write each test's .jtr.xml file
     #[arg(long, requires = "work_dir")]
     pub xml: bool,
     /// Also write summary.txt and the other files of jtreg's -r here
@@ -66,7 +67,7 @@ pub struct FailuresArguments {
     pub campaign: CampaignArgument,
     /// The start of a signature's id, or a bug that a rule names
     pub signature: Option<String>,
-    /// First give the stored failures their signatures anew, by this version's algorithm
+    /// First work out the signatures again from the stored output, as after an upgrade of jtfarm
     #[arg(long)]
     pub regroup: bool,
     #[command(flatten)]

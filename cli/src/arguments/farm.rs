@@ -18,8 +18,9 @@ pub struct LogArguments {
 
 #[derive(Args)]
 pub struct CoordinatorArguments {
+    /// The directory that `init` has made
     pub directory: PathBuf,
-    /// [default: all addresses and the farm's port; only loopback if the farm's address is]
+    /// Where to listen [default: all addresses and the farm's port; only loopback if the farm's address is]
     #[arg(long, value_name = "ADDRESS:PORT")]
     pub listen: Option<String>,
     /// A silent worker's runs go to others after this long
@@ -43,7 +44,7 @@ pub struct WorkerArguments {
     /// A file with a worker's join string, or - for stdin. It is remembered
     #[arg(long, value_name = "FILE")]
     pub join: Option<PathBuf>,
-    /// [default: the host's name]
+    /// The name by which campaigns can pick this worker [default: the host's name]
     #[arg(long)]
     pub name: Option<String>,
     /// Runs at once [default: one per core, with 2 GiB each]
@@ -70,21 +71,19 @@ pub struct WorkerArguments {
 
 #[derive(Subcommand)]
 pub enum WorkersCommand {
+    /// List the workers, with their state and their runs
     List,
     /// Let a worker finish what it has started, and give it no more
-    Drain {
-        name: String,
-    },
+    Drain { name: String },
     /// The same, for a worker that is not to be trusted
     Quarantine {
         name: String,
+        /// Why, for `workers` to show
         #[arg(long, default_value = "by an operator")]
         reason: String,
     },
     /// Give a worker work again
-    Release {
-        name: String,
-    },
+    Release { name: String },
 }
 
 #[derive(Subcommand)]
@@ -97,8 +96,8 @@ pub enum TokenCommand {
         #[arg(long, value_parser = |text: &str| text.parse::<Role>().map_err(|_| "the roles are viewer, operator and worker"))]
         role: Role,
     },
+    /// List the tokens' names and roles
     List,
-    Revoke {
-        name: String,
-    },
+    /// Revoke a token, and end its connections
+    Revoke { name: String },
 }

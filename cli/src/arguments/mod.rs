@@ -51,6 +51,9 @@ pub struct Common {
 #[derive(Subcommand)]
 pub enum Command {
     /// Run tests, each many times and with each set of flags
+    ///
+    /// One such command is a campaign. One test with one set of flags on one JDK is a cell. Failures with the same
+    /// cause share an id, their signature.
     #[command(override_usage = "jtfarm run [OPTIONS] [--] JTREG_OPTIONS_AND_TESTS...")]
     Run(Box<RunArguments>),
     /// Run again what failed in a campaign, and sort it into new, known, and also in the baseline
@@ -94,7 +97,7 @@ pub enum Command {
     },
     /// List a campaign's failures by cause, or show one cause in full
     Failures(FailuresArguments),
-    /// Tie failures to known bugs, or merge their groups
+    /// Mark failures as known bugs, or merge signatures that have one cause
     Rules {
         #[command(subcommand)]
         command: Option<RulesCommand>,
@@ -105,13 +108,19 @@ pub enum Command {
         /// reads standard input
         paths: Vec<PathBuf>,
     },
-    /// Run a stored run again on this machine, with its JDK, test, flags and seeds
+    /// Repeat an earlier run on this machine, with its JDK, test, flags and seeds
     Repro(Box<ReproArguments>),
-    /// Print what a run printed
+    /// Show a run's stdout and stderr
     Output(ShowOutputArguments),
     /// List the files kept from runs, or get them
     Artifacts(ArtifactsArguments),
-    /// Go on with an interrupted campaign, or give a finished one more runs
+    /// Resume an interrupted campaign, or give a campaign more runs. Without options, a finished one is repeated
+    #[command(
+        mut_arg("runs", |it| it.help("Give each cell this many more runs")),
+        mut_arg("duration", |it| it.help("Give it this much more time")),
+        mut_arg("max_failures", |it| it.help("Let each cell fail this many more times")),
+        mut_arg("budget", |it| it.help("Allow this many more runs in all"))
+    )]
     Extend(ExtendArguments),
     /// Stop a campaign for good. Its results stay
     Cancel {
@@ -122,6 +131,7 @@ pub enum Command {
     },
     /// Remove campaigns with their results and artifacts
     Delete {
+        /// Each as the start of its id, its name, `last`, or another user's as USER/NAME
         #[arg(required = true)]
         campaigns: Vec<String>,
         #[command(flatten)]
@@ -130,8 +140,9 @@ pub enum Command {
     /// Read JFR recordings
     #[command(subcommand)]
     Jfr(JfrCommand),
-    /// Make a farm: its certificates and its first tokens
+    /// Create a shared farm in a directory: its certificates, and a .join file with a token for each role
     Init {
+        /// Where the farm keeps its files
         directory: PathBuf,
         /// How workers and clients reach the coordinator [default: this host, port 7470]
         #[arg(long, value_name = "HOST:PORT")]
@@ -139,9 +150,9 @@ pub enum Command {
     },
     /// Serve a farm that `init` has made
     Coordinator(CoordinatorArguments),
-    /// Work for a farm
+    /// Run tests on this machine for a shared farm
     Worker(WorkerArguments),
-    /// List a farm's workers, or hold one back
+    /// List a farm's workers, or take one out of service
     Workers {
         #[command(subcommand)]
         command: Option<WorkersCommand>,
@@ -149,11 +160,11 @@ pub enum Command {
     /// Manage a farm's tokens
     #[command(subcommand)]
     Token(TokenCommand),
-    /// Read a join string from stdin and remember it
+    /// Log in to a shared farm, as in `jtfarm login < operator.join`
     Login,
     /// Save the whole farm in a file, while it runs
     Backup { file: PathBuf },
-    /// Make a farm of a backup, in a directory that is new or empty
+    /// Restore a backup into a directory that is new or empty
     Restore { file: PathBuf, directory: PathBuf },
     /// Repair a stopped farm whose files are damaged, from its automatic backups
     Repair {
@@ -196,8 +207,10 @@ pub enum JfrCommand {
         /// The cell's number [default: the one with most failures among those with both]
         #[arg(long, requires = "campaign")]
         cell: Option<u32>,
+        /// The recordings of set A, one for each run
         #[arg(long, num_args = 1.., requires = "b", value_name = "FILE")]
         a: Vec<PathBuf>,
+        /// Those of set B
         #[arg(long, num_args = 1.., requires = "a", value_name = "FILE")]
         b: Vec<PathBuf>,
     },
@@ -205,21 +218,25 @@ pub enum JfrCommand {
 
 #[derive(Subcommand)]
 pub enum RulesCommand {
+    /// List the rules
     List,
     /// Make a rule, or add to the one of that name
     Add {
         /// Mark the failures as known under this id, such as JDK-8324083
         #[arg(long, required_unless_present = "merge", conflicts_with = "merge")]
         bug: Option<String>,
-        /// Only make one group of them, with this title
+        /// Show the signatures as one cause with this title, without marking them as known
         #[arg(long, value_name = "TITLE")]
         merge: Option<String>,
+        /// Signature ids, as `failures` shows them
         signatures: Vec<String>,
         /// A regular expression, tried on each signature's id, title and lines
         #[arg(long, allow_hyphen_values = true)]
         pattern: Vec<String>,
     },
+    /// Remove a rule
     Remove {
+        /// Its bug or its title
         name: String,
     },
 }

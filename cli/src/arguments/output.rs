@@ -41,7 +41,7 @@ pub struct ArtifactsArguments {
     /// Save the files in this directory, a campaign's in one directory for each run
     #[arg(short, long, value_name = "DIR", conflicts_with = "name")]
     pub output: Option<PathBuf>,
-    /// Of a campaign, take the passing runs that it has kept too
+    /// With a campaign, include the passing runs that were kept
     #[arg(long)]
     pub passing: bool,
 }

@@ -17,7 +17,8 @@ pub struct HuntArguments {
     /// Aim at the test's failure in a CI's console log, or in anything else that `triage` reads
     #[arg(long, value_name = "FILE", conflicts_with = "aim")]
     pub like: Option<PathBuf>,
-    /// Hunt the tests that differ from where this branch left that git revision, such as `master`
+    /// Hunt in the tests that this branch has added or changed since it left that git revision, such as
+    /// `master`
     #[arg(long, value_name = "REVISION")]
     pub changed_since: Option<String>,
     /// Try only your own candidates
@@ -56,7 +57,8 @@ pub struct CompareArguments {
     /// Rates within this ratio of each other count as no difference
     #[arg(long, value_name = "RATIO", default_value = "2", value_parser = |text: &str| text.trim_end_matches(['x', '×']).parse::<f64>())]
     pub margin: f64,
-    /// Clear B once no test can fail this much more often than the margin allows; a larger one takes fewer runs [default: 1%]
+    /// A test counts as no worse in B once its rate is shown to be under --margin times A's, plus this. A
+    /// larger value takes fewer runs [default: 1%]
     #[arg(long, value_name = "RATE", value_parser = parse_share)]
     pub tolerance: Option<f64>,
     #[command(flatten)]

@@ -10,7 +10,8 @@ use serde::Deserialize;
 #[derive(Args)]
 #[command(next_help_heading = "When to stop")]
 pub struct StopArguments {
-    /// Runs per cell [default: 1, or no limit with another way to stop]
+    /// How often to run each cell, which is one test with one set of flags on one JDK [default: 1, or no limit
+    /// with another way to stop]
     #[arg(short = 'n', long, value_name = "N", value_parser = value_parser!(u32).range(1..=i64::from(MAX_RUNS)))]
     pub runs: Option<u32>,
     /// Start no run after this long, such as 10m or 8h
@@ -36,7 +37,7 @@ pub struct RunArguments {
     /// Read the campaign from a TOML file. Options here override it
     #[arg(short, long, value_name = "FILE")]
     pub file: Option<PathBuf>,
-    /// Name a recurring campaign
+    /// Name the campaign. It is then compared with your earlier ones of that name
     #[arg(long)]
     pub name: Option<String>,
     /// Run the tests in this problem list, and say which entries could be removed
@@ -54,7 +55,7 @@ pub struct RunArguments {
     /// Record the tests' JVMs with JFR: `default`, `profile` or a .jfc file
     #[arg(long, value_name = "SETTINGS", num_args = 0..=1, require_equals = true, default_missing_value = "default")]
     pub jfr: Option<String>,
-    /// Fail the campaign if a JFR recording that a test made for itself has lost an entry
+    /// Exit with 1 if a JFR recording that a test made itself lacks a constant-pool entry
     #[arg(long)]
     pub strict_jfr: bool,
     /// With `new`, failures that a rule ties to a bug set the exit status only if they are worse than in the
@@ -78,7 +79,8 @@ pub struct RunArguments {
     /// not set the exit status
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=i64::from(MAX_RUNS)))]
     pub retries: Option<u32>,
-    /// Aim at the failures whose signature matches this regular expression
+    /// Stop for, or search for, only the failures whose signature id, title or lines match this regular
+    /// expression
     #[arg(long = "match", value_name = "PATTERN")]
     pub aim: Option<String>,
     #[command(flatten)]
@@ -100,11 +102,12 @@ pub struct MatrixArguments {
     /// One set of JVM flags, split as a shell would. Repeat it for alternatives; '' is none
     #[arg(long, allow_hyphen_values = true)]
     pub flags: Vec<String>,
-    /// The same on a named axis. Axes multiply
+    /// Like --flags, but the alternatives of one NAME are combined with those of every other
     #[arg(long, value_name = "NAME=FLAGS", allow_hyphen_values = true)]
     pub axis: Vec<String>,
     /// What the machine is like: processors=N, memory=SIZE, cpus=N, load=N, oversubscribe=N, idle or
-    /// after=TEST, or several at once. Repeat it for alternatives; '' is none
+    /// after=TEST; or a disturbance such as pause=FILE:LINE:TIME, gc=FILE:LINE or stall=THREAD:TIME; or several
+    /// at once. Repeat it for alternatives; '' is none
     #[arg(long)]
     pub condition: Vec<String>,
     /// A JDK to test; repeat it for several. `worker:PATH` is one that is on the workers already
@@ -159,7 +162,7 @@ pub enum FailOn {
 #[derive(Args)]
 #[command(next_help_heading = "On a shared farm")]
 pub struct WorkerChoice {
-    /// A campaign gets only slots that none of a higher priority wants [default: 0]
+    /// Campaigns with a higher priority run first [default: 0]
     #[arg(long, allow_negative_numbers = true, value_name = "N")]
     pub priority: Option<i32>,
     /// Use only this worker; repeat it for several

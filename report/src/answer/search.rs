@@ -49,7 +49,7 @@ fn evidence(report: &Report, found: &Reproducer, method: IntervalMethod) -> Vec<
     });
     let lines = [
         Some(format!("Failure: {}", title(report, signature))),
-        (fresh.trials > 0).then(|| format!("On fresh runs: {}", rate(*fresh, method))),
+        (fresh.trials > 0).then(|| format!("On new runs, made after the search: {}", rate(*fresh, method))),
         (control.trials > 0).then(|| format!("Unchanged: {}", rate(*control, method))),
         timeout.map(|seconds| {
             format!("These runs were taken to hang after {seconds} s, before the test's own timeout.")
