@@ -56,6 +56,8 @@ def hunt(data: str, case: Case, seconds: int) -> Hunt:
     start, first_failure = time.perf_counter(), None
     real: dict[str, bool] = {}
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
+        while process.poll() is None and not jtfarm(data, "list"):
+            time.sleep(LOOK_SECONDS / 10)
         while True:
             time.sleep(LOOK_SECONDS)
             is_over, report = process.poll() is not None, jtfarm(data, "report")
