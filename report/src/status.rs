@@ -24,7 +24,12 @@ pub fn is_waiting(campaign: &Campaign) -> bool {
 
 /// Such as `about 3m 10s`.
 pub fn time_left(campaign: &Campaign) -> Option<String> {
-    campaign.progress.time_left.map(|time| format!("about {}", duration(time)))
+    let progress = &campaign.progress;
+    // The estimate is made only now and then, and so can outlast the runs.
+    progress
+        .time_left
+        .filter(|_| progress.remaining != Some(0))
+        .map(|time| format!("about {}", duration(time)))
 }
 
 /// Why it waits, and then whatever else its reader should know.

@@ -58,7 +58,7 @@ class Nightly(Pages):
         self.browser.find_element(By.NAME, "flags").send_keys("BAD")
         self.press("Apply")
         self.assertEqual(totals(), ["2", "2", "2 of 4"])
-        self.assertRegex(self.row("Causes", "tonight"), "^1 ")
+        self.assertRegex(self.row("Causes", "tonight"), "^1 .* New.java ")
         self.assertIn("1 of 1 runs, from 0 of 1", self.row("Changes", "tonight"))
 
         self.browser.find_element(By.NAME, "test").send_keys("old")

@@ -90,7 +90,9 @@ fn of_environment(trace: &Trace) -> Option<Cause> {
         root.frames.iter().take_while(|it| matches!(it.origin(), Origin::Jdk | Origin::Plumbing));
     let key = match (root.name(), program) {
         (_, Some(program)) => {
-            let why = root.message.rsplit([':', ',']).next().unwrap_or_default();
+            // `error=2, No such file`, or in later JDKs `error: 2 (No such file)`.
+            let mut parts = root.message.trim_end_matches([')', ' ']).rsplit([':', ',', '(']);
+            let why = parts.next().unwrap_or_default();
             format!("Cannot run program {}: {}", template(file_name(before(program, "\""))), template(why))
         }
         // The message names whichever host, call or class came first.

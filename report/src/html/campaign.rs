@@ -6,7 +6,7 @@ use std::io::{self, Write};
 
 use itertools::Itertools;
 use jtfarm_model::text::{counted, shorten};
-use jtfarm_model::{Campaign, Format, Report};
+use jtfarm_model::{Campaign, Format, Report, SignatureReport};
 use maud::{Markup, html};
 use strum::VariantArray;
 
@@ -195,13 +195,29 @@ fn causes(report: &Report, since: &HashMap<String, FailingSince>, site: Site, mo
                         (site.link(signature_address(report.campaign.id, &group.signature.id), Text(shorten(&group.signature.title, 200))))
                         @if let Some(bug) = &group.bug { " " span.badge { (Text(bug)) } }
                     }
-                    td.long { @for it in findings.iter().filter(|it| it.signature == group.signature.id) { div { (Text(it.claim.to_string())) } } }
+                    td.long {
+                        div { (Text(tests_with(group, report))) }
+                        @for it in findings.iter().filter(|it| it.signature == group.signature.id) { div { (Text(it.claim.to_string())) } }
+                    }
                     td { code { (Text(&group.signature.id)) } }
                     @if let Some(since) = since.get(&group.signature.id) { td data-name="Failing since" { (failing_since(since)) } }
                 } }
             }))
             @if report.signatures.len() > most { p.faint { "And " (report.signatures.len() - most) " more; the exports have them all." } }
         }
+    }
+}
+
+/// The name of the one test that has this cause, or how many have it.
+fn tests_with(group: &SignatureReport, report: &Report) -> String {
+    let labels = group
+        .occurrences
+        .iter()
+        .filter_map(|it| report.cells.get(it.cell.0 as usize))
+        .map(|cell| &cell.label);
+    match labels.map(|label| (&label.suite, &label.test)).unique().exactly_one() {
+        Ok((_, test)) => test.clone(),
+        Err(tests) => counted(tests.count() as u64, "test"),
     }
 }
 

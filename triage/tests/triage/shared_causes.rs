@@ -73,6 +73,9 @@ fn what_the_machine_lacks_is_one_cause() {
     ] {
         assert!(is_one_cause(exception, frames), "{exception}");
     }
+    let unrun = |why| threw(&format!("java.io.IOException: Cannot run program \"gdb\": {why}")).id();
+    assert_eq!(unrun("error=13, Permission denied"), unrun("Exec failed, error: 13 (Permission denied) "));
+    assert_ne!(unrun("error=13, Permission denied"), unrun("error=2, No such file or directory"));
     let [full, _] = in_two_tests("java.io.FileNotFoundException: a.txt (No space left on device)", &[]);
     assert_eq!(full.id(), threw("java.io.IOException: No space left on device").id());
     assert!(ended("Error. Test Class Exception: Can't find library: /test/lib").groups_across_tests());
