@@ -1,6 +1,6 @@
 //! The crash logs and thread dumps among the inputs, and the results that they belong to.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -20,7 +20,7 @@ pub struct CrashFiles {
     logs: BTreeMap<PathBuf, Log>,
     thread_dumps: BTreeMap<PathBuf, Text>,
     /// The logs by each of the words with which a test's output can refer to them.
-    logs_by_mention: HashMap<String, Vec<PathBuf>>,
+    logs_by_mention: HashMap<String, BTreeSet<PathBuf>>,
 }
 
 struct Log {
@@ -42,7 +42,7 @@ impl CrashFiles {
     pub fn add_log(&mut self, input: &Input, start: &str, text: Text) {
         let process = mentions_in(start).into_iter().find(|mention| mention.starts_with("pid="));
         for mention in process.into_iter().chain([input.name()]) {
-            self.logs_by_mention.entry(mention).or_default().push(input.path.clone());
+            self.logs_by_mention.entry(mention).or_default().insert(input.path.clone());
         }
         let is_named_crash = input.is_named && reports_crash(start);
         self.logs.insert(
@@ -61,7 +61,13 @@ impl CrashFiles {
             retained.into_iter().flat_map(|directory| under(&self.logs, directory)).map(|(log, _)| log);
         // Process numbers repeat between work directories, so of each mention the nearest file is taken.
         let shared = |log: &&PathBuf| log.iter().zip(result).take_while(|(a, b)| a == b).count();
-        let nearest = |mention| self.logs_by_mention.get(mention)?.iter().max_by_key(shared);
+        let nearest = |mention| {
+            let logs = self.logs_by_mention.get(mention)?;
+            // A result's own directory sorts just before it, and so wins a tie.
+            let neighbours =
+                [logs.range(result.to_owned()..).next(), logs.range(..result.to_owned()).next_back()];
+            neighbours.into_iter().flatten().max_by_key(shared)
+        };
         inside.chain(mentions.iter().filter_map(nearest)).unique().cloned().collect()
     }
 

@@ -125,6 +125,11 @@ impl Results {
         let has_failed =
             matches!(jtr.status.verdict, StatusKind::Failed | StatusKind::Error) && !jtr.status.is_ignored();
         self.counts.ignored += u64::from(jtr.status.is_ignored());
+        // A log can have tens of millions of such lines.
+        if !has_failed && detail >= Detail::StatusOnly && self.places.len() >= MOST_REMEMBERED {
+            self.counts.results += 1;
+            return Ok(());
+        }
         let diagnosis = has_failed.then(|| diagnose_result(jtr, &[]));
         let file =
             self.last_file.take().filter(|last| last.as_os_str() == file).unwrap_or_else(|| file.into());

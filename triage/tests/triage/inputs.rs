@@ -130,3 +130,19 @@ fn each_of_several_joined_result_files_counts() {
     let cut = read_stream(&joined[..joined.rfind("test result: ").unwrap()]);
     assert_eq!((cut.results, cut.unreadable.len()), (1, 1));
 }
+
+#[test]
+fn crashes_with_one_process_number_each_keep_their_own_log() {
+    let logs = [ASSERT.to_owned(), ASSERT.replace("assert(", "assert(!")];
+    let runs = logs.each_ref().map(|log| exited(134).stdout(&banner(log)).log(log));
+    let (results, mut expected) = (runs.each_ref().map(as_jtr), runs.map(|run| run.id()));
+    expected.sort();
+    assert_ne!(expected[0], expected[1]);
+    for [a, a_log, b, b_log] in
+        [["w/A.jtr", "w/A", "w/B.jtr", "w/B"], ["a/T.jtr", "a/scratch", "b/T.jtr", "b/scratch"]]
+    {
+        let [a_log, b_log] = [a_log, b_log].map(|directory| format!("{directory}/hs_err_pid4242.log"));
+        let files = [(a, &results[0]), (&*a_log, &logs[0]), (b, &results[1]), (&*b_log, &logs[1])];
+        assert_eq!(ids(&read_files(&files.map(|(name, text)| (name, text.as_bytes())), &["."])), expected);
+    }
+}
