@@ -5,7 +5,7 @@
 //! because pauses on both sides of a race cancel out. What has been tried becomes less likely, so that a test whose
 //! runs are slow has had its likeliest lines after a few of them.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use itertools::Itertools;
 use jtfarm_model::{
@@ -32,6 +32,12 @@ const BUDGET_MILLIS: (u32, u32) = (1500, 30_000);
 const MOST_SITES: usize = 32;
 /// Lots go by this power of the weight. The others get their turn as the weights of those that were tried decay.
 const SHARPNESS: i32 = 2;
+/// A field that is set no more often than this, by a method that is called more often, is taken to be set lazily.
+const MOST_LAZY_WRITES: u32 = 15;
+const MOST_LAZY_FIELDS: usize = 6;
+/// The first calls of such a method are held for a moment each.
+const HELD_CALLS: u32 = 200;
+const CALL_PAUSE: u32 = 10;
 /// Matches the kernel's names of the threads of C1 and C2.
 const COMPILERS: &str = "C??Compiler*";
 
@@ -41,6 +47,7 @@ pub struct Tried {
     /// By the index of the observation's visits.
     visits: HashMap<(RandomKind, usize), u32>,
     threads: HashMap<(RandomKind, ThreadPattern), u32>,
+    lazy_writes: HashMap<usize, u32>,
     /// How many runs have had stalls.
     stalls: u32,
 }
@@ -68,6 +75,12 @@ pub fn draw(
     // All cells have the same seeds, and should not all choose the same lines.
     let random = SmallRng::seed_from_u64(seed.wrapping_add(kind as u64));
     let mut draw = Draw { program, observation, random, kind, tried };
+    if kind == RandomKind::JdkPauses
+        && draw.random.random_bool(0.5)
+        && let Some(drawn) = draw.lazy_initializations()
+    {
+        return drawn;
+    }
     match kind {
         RandomKind::Pauses | RandomKind::LongPauses | RandomKind::JdkPauses | RandomKind::JdkLongPauses => {
             let millis = draw.pause(kind.is_long());
@@ -169,7 +182,7 @@ impl Draw<'_> {
 
     /// `millis` is what the action costs each time.
     fn sites(&mut self, action: SiteAction, millis: u32) -> Drawn {
-        let (program, observation) = (self.program, self.observation);
+        let observation = self.observation;
         let budget = observation.millis.clamp(BUDGET_MILLIS.0, BUDGET_MILLIS.1).max(3 * millis);
         let (mut sites, mut spent) = (Vec::new(), 0_u32);
         for index in self.ranked(action) {
@@ -179,12 +192,7 @@ impl Draw<'_> {
             if spent > 0 && spent.saturating_add(cost) > budget {
                 continue;
             }
-            let (file, line) = (program.file_of(visits.line), program.line(visits.line).number);
-            let text = file.texts().and_then(|texts| texts.of(line));
-            let thread = Some(visits.threads.clone());
-            let site = Disturbance::Site(Site { file: file.name.clone(), line, action, thread, hits, text });
-            // A condition cannot name a file with a space or a colon in its name.
-            if !file.name.contains([' ', ',', ':']) && site.to_string().parse::<Disturbance>().is_ok() {
+            if let Some(site) = self.site(visits.line, &visits.threads, action, hits) {
                 sites.push((visits.line, site));
                 spent += cost;
                 *self.tried.visits.entry((self.kind, index)).or_default() += 1;
@@ -193,6 +201,60 @@ impl Draw<'_> {
         // Where several sites would do, shrinking keeps the first, and the test's own lines tell the most.
         sites.sort_by_key(|(line, _)| *line);
         Drawn { disturbances: sites.into_iter().map(|(_, site)| site).collect(), millis: spent }
+    }
+
+    /// `None` if no condition could name it, as with a space or a colon in its file's name.
+    fn site(
+        &self,
+        line: usize,
+        threads: &ThreadPattern,
+        action: SiteAction,
+        hits: Option<Hits>,
+    ) -> Option<Disturbance> {
+        let (file, line) = (self.program.file_of(line), self.program.line(line).number);
+        let (text, thread) = (file.texts().and_then(|texts| texts.of(line)), Some(threads.clone()));
+        let site = Disturbance::Site(Site { file: file.name.clone(), line, action, thread, hits, text });
+        (!file.name.contains([' ', ',', ':']) && site.to_string().parse::<Disturbance>().is_ok())
+            .then_some(site)
+    }
+
+    /// A race on a lazily set field takes two sites. Threads that are held before the write each set the field in turn,
+    /// and one that is held between two calls of the method then sees two values.
+    fn lazy_initializations(&mut self) -> Option<Drawn> {
+        let (program, visits) = (self.program, &self.observation.visits);
+        let calls = |write: &Visits| {
+            let start = program.start_of_method(write.line).filter(|start| *start != write.line)?;
+            let writes = write.most_in_a_thread.filter(|writes| *writes <= MOST_LAZY_WRITES)?;
+            let at_start = visits[visits.partition_point(|it| it.line < start)..]
+                .iter()
+                .take_while(|it| it.line == start);
+            at_start
+                .filter(|it| it.has_several_threads)
+                .find(|it| it.most_in_a_thread.is_none_or(|calls| calls > writes))
+        };
+        let writes = visits.iter().enumerate().filter(|(_, it)| {
+            program.file_of(it.line).origin == Origin::Jdk
+                && program.line(it.line).code.writes_field
+                && program.statement(it.line).is_some()
+        });
+        let lots = writes.filter_map(|(index, write)| {
+            let weight = decay(self.tried.lazy_writes.get(&index)).powi(SHARPNESS);
+            Some((index, calls(write)?, self.random.random::<f64>().ln() / weight))
+        });
+        let chosen = lots.sorted_by(|a, b| b.2.total_cmp(&a.2)).take(MOST_LAZY_FIELDS).collect_vec();
+        let (mut sites, pause) = (BTreeMap::new(), SHORT_PAUSES[0]);
+        for &(index, calls, _) in &chosen {
+            *self.tried.lazy_writes.entry(index).or_default() += 1;
+            let hits = Some(Hits { first: 1, last: HELD_CALLS });
+            for (line, millis) in [(calls.line, CALL_PAUSE), (visits[index].line, pause)] {
+                sites.extend(
+                    self.site(line, &calls.threads, SiteAction::Pause { millis }, hits).map(|it| (line, it)),
+                );
+            }
+        }
+        // The calls come from several threads, whose pauses overlap.
+        let millis = chosen.len() as u32 * (pause + HELD_CALLS * CALL_PAUSE / 4);
+        (!sites.is_empty()).then(|| Drawn { disturbances: sites.into_values().collect(), millis })
     }
 
     /// At which of its hits a line is disturbed, and how often that can be for one thread.

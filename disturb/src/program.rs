@@ -84,6 +84,13 @@ impl Program {
         self.file_of(line).statement(self.line(line).number)
     }
 
+    /// The nearest line at or before this one with which a method begins.
+    pub fn start_of_method(&self, line: usize) -> Option<usize> {
+        let mut in_file =
+            (0..=line).rev().take_while(|&earlier| self.file_index(earlier) == self.file_index(line));
+        in_file.find(|&earlier| self.line(earlier).code.begins.is_some())
+    }
+
     /// Whether a method begins here that the test may call. Only names are compared, so that overriding ones count.
     pub fn is_called_by_test(&self, line: usize) -> bool {
         let method = self.line(line).code.begins.as_deref();

@@ -184,6 +184,30 @@ fn a_line_of_the_jdk_can_be_a_site_once_the_test_has_borne_probes_there() {
 }
 
 #[test]
+fn a_field_that_the_jdk_sets_lazily_gets_a_pause_before_its_write_and_one_between_calls() {
+    let test = Test::observed(
+        r#"public class Race {
+            public static void main(String[] args) throws Exception {
+                var uri = new java.net.URI("a://b/c");
+                for (int i = 0; i < 20; i++) {
+                    Thread thread = new Thread(() -> uri.getPath());
+                    thread.start();
+                    thread.join();
+                }
+            }
+        }"#,
+    );
+    assert_eq!(test.run("disturb=jdk-pauses", 0).unwrap().0, Effect::Observed);
+    let has_both = |seed| {
+        let Ok((Effect::Disturbed(drawn), _)) = test.run("disturb=jdk-pauses", seed) else { return false };
+        let sites: Vec<String> = drawn.disturbances.iter().map(ToString::to_string).collect();
+        let in_uri = || sites.iter().filter(|it| it.contains("/URI.java:") && it.contains("hits=1-200"));
+        [":10ms", ":100ms"].iter().all(|pause| in_uri().any(|it| it.contains(pause)))
+    };
+    assert!((0..6).any(has_both));
+}
+
+#[test]
 fn a_stall_stops_one_thread_or_a_whole_child() {
     // It ends once it has seen both stopped, and the observed run once it has seen the probes' class.
     let test = Test::observed(
