@@ -1,4 +1,4 @@
-//! Reads, audits and compares JFR recordings from JDK 8u262 through 25, plain or gzipped.
+//! Reads, audits and compares JFR recordings from JDK 8u262 through 26, plain or gzipped.
 //!
 //! This crate knows nothing of the farm. Recordings are untrusted: reading takes time in proportion
 //! to the uncompressed size and a bounded amount of memory, and damage is part of the result

@@ -136,6 +136,10 @@ impl Section {
         std::time::Duration::try_from_secs_f64(self.message("elapsed time (seconds): ")?.parse().ok()?).ok()
     }
 
+    pub fn ran_in_agent(&self) -> bool {
+        self.message("Mode: agentvm").is_some()
+    }
+
     /// The action as the test's description has it. `None` for one that jtreg has added, such as a build on demand.
     pub fn written_action(&self) -> Option<&str> {
         self.message("reason: User specified action: run ")

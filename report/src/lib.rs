@@ -28,7 +28,8 @@ use jtfarm_model::stats::Sample;
 use jtfarm_model::{Build, Campaign};
 
 /// Goes with rates whose intervals are confidence sequences, since the same counts have a narrower one elsewhere.
-pub const WIDER_INTERVALS: &str = "These intervals are wider than those of a finished `-n N`, since the number of runs was not fixed beforehand.";
+pub const WIDER_INTERVALS: &str =
+    "The number of runs was not fixed beforehand, so intervals are wider than those of a plain `-n N`.";
 
 /// `nightly 3524fa79`, or only the id.
 pub fn campaign_name(campaign: &Campaign) -> String {

@@ -41,7 +41,7 @@ pub struct CoordinatorArguments {
 
 #[derive(Args)]
 pub struct WorkerArguments {
-    /// A file with a worker's join string, or - for stdin. It is remembered
+    /// A file with a worker's join string, or - for stdin. It is needed only once; the other options are not remembered
     #[arg(long, value_name = "FILE")]
     pub join: Option<PathBuf>,
     /// The name by which campaigns can pick this worker [default: the host's name]

@@ -71,9 +71,8 @@ async fn passing_and_failing(
         .context("a comparison needs a cell with recordings of both passing and failing runs; run the test with --jfr until it has had both")?;
     let label = &sides[0][0].0.label;
     view::note(&printable(&format!(
-        "Cell {cell}: {} {}. A is its passing runs, and B its failing runs.",
-        label.test,
-        jtfarm_report::naming::flags(&label.flags)
+        "Cell {cell}: {}. A is its passing runs, and B its failing runs.",
+        format!("{} {}", label.test, jtfarm_report::naming::flags(&label.flags)).trim_end()
     )));
     let mut summaries = [Vec::new(), Vec::new()];
     for (side, summaries) in sides.iter().zip(&mut summaries) {

@@ -158,7 +158,7 @@ fn announce(campaign: &Campaign) {
         .map(|runs| format!(", {} to do", counted(runs, "run")))
         .unwrap_or_default();
     view::note(&format!(
-        "Campaign {}: {} (tests × builds × flag sets){runs}",
+        "Campaign {}: {} (each is a test with one build and set of flags){runs}",
         campaign.id.short(),
         counted(campaign.progress.cells.into(), "cell")
     ));

@@ -130,7 +130,8 @@ pub fn remarks(variables: &Variables, builds: &[Entry], has_preset: bool) -> Vec
     let inherited = variables.inherited_names().join(", ");
     let parts = [
         has_preset.then(|| "the options of `make test`".to_owned()),
-        (!names.is_empty()).then(|| format!("the build {names}")),
+        (!names.is_empty())
+            .then(|| format!("the build{} {names}", if directories.len() > 1 { "s" } else { "" })),
         (!inherited.is_empty()).then(|| format!("{inherited} from the environment")),
     ];
     let using = Some(parts.into_iter().flatten().join("; ")).filter(|parts| !parts.is_empty());

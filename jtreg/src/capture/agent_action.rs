@@ -20,10 +20,6 @@ use crate::rerun::Rerun;
 
 const MODULE_HELPER: &str = "java/lang/JTRegModuleHelper.class";
 
-pub fn ran_in_agent(section: &Section) -> bool {
-    section.message("Mode: agentvm").is_some()
-}
-
 /// The files that jtreg keeps for its agents in `work`.
 pub fn files(work: &str) -> Result<BTreeMap<String, Vec<u8>>, NotReplayable> {
     let names = [POLICY_FILE.to_owned(), format!("{PATCH_DIRECTORY}/{MODULE_HELPER}")];

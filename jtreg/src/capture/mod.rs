@@ -137,7 +137,7 @@ impl Capture<'_> {
             "clean" => compile_action::clean_step(self.jtr, section, action, classes),
             _ => self.step(section, action, classes),
         };
-        let has_agent = sections().any(agent_action::ran_in_agent);
+        let has_agent = sections().any(Section::ran_in_agent);
         Ok(Recipe {
             agent_files: if has_agent { agent_action::files(self.work)? } else { BTreeMap::new() },
             steps: steps.iter().map(step).try_collect()?,
@@ -215,7 +215,7 @@ impl Capture<'_> {
         let (directory, seconds) = (printed.directory.clone(), self.seconds(action));
         let reference = compile_action::reference(action, &printed)?;
         let launch = match action.kind.as_str() {
-            _ if agent_action::ran_in_agent(section) => agent_action::launch(self, section, action, printed)?,
+            _ if section.ran_in_agent() => agent_action::launch(self, section, action, printed)?,
             "compile" => compile_action::own_javac(printed, self.work)?,
             _ => self.own_jvm(action, printed)?,
         };

@@ -48,7 +48,7 @@ impl Survey {
         }
         let mut shows_writes =
             entries.iter().any(|(path, metadata)| is_own(path) && !metadata.is_dir() && !is_class(path));
-        let has_used_agent = jtr.sections.iter().any(|section| section.message("Mode: agentvm").is_some());
+        let has_used_agent = jtr.sections.iter().any(|section| section.ran_in_agent());
         shows_writes |= has_used_agent && is_unlike_javacs(&classes, &entries, jtr);
         let mut shows_shared_writes = false;
         for (start, ran_for) in running_times(directories, jtr, ended) {
@@ -103,7 +103,7 @@ fn running_times(
         latest_start -= elapsed;
         if !Action::is_java_kind(&section.name) {
             compiles_later = true;
-        } else if section.message("Mode: agentvm").is_some() {
+        } else if section.ran_in_agent() {
             match exact_start(section, latest_start) {
                 Some(start) => times.push((start, compiles_later.then_some(elapsed))),
                 None if compiles_later => {}
