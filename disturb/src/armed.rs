@@ -1,6 +1,6 @@
 //! One run whose classes have been rewritten, from its first JVM to what it was worth.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -165,15 +165,24 @@ impl Armed {
     }
 }
 
-/// Whether a thread spent so much of the time in its disturbances that the test may not have hung at all.
+/// Whether so much of the time went on pauses that the test may not have hung at all. Those of all threads count,
+/// since each may be waiting for the next.
 fn was_only_slowed(wanted: &Disturbances, hits: &[Hit], limit_seconds: u32) -> bool {
-    let mut paused: HashMap<(usize, i32), u64> = HashMap::new();
-    for hit in hits {
-        if let SiteAction::Pause { millis } = wanted.sites[hit.probe].1.action {
-            *paused.entry((hit.jvm, hit.thread)).or_default() += u64::from(millis);
-        }
-    }
+    let pauses = hits.iter().filter_map(|hit| match wanted.sites[hit.probe].1.action {
+        SiteAction::Pause { millis } => Some((hit.millis, i64::from(millis))),
+        SiteAction::Gc => None,
+    });
     let is_uncounted = |count: usize| count >= MOST_LOGGED as usize;
-    paused.into_values().any(|millis| millis > u64::from(limit_seconds) * 500)
+    time_covered(pauses) > i64::from(limit_seconds) * 500
         || hits.iter().counts_by(|hit| (hit.jvm, hit.probe)).into_values().any(is_uncounted)
+}
+
+/// How long at least one of these lasts. Each is a start and a length, and they are in the order of their starts.
+fn time_covered(spans: impl Iterator<Item = (i64, i64)>) -> i64 {
+    let (mut covered, mut until) = (0, i64::MIN);
+    for (start, length) in spans {
+        covered += (start + length - start.max(until)).max(0);
+        until = until.max(start + length);
+    }
+    covered
 }

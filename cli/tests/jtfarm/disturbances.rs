@@ -86,6 +86,21 @@ fn a_run_that_was_not_disturbed_never_passes_for_one_that_was() {
 }
 
 #[test]
+fn pauses_in_one_thread_after_another_are_no_hang() {
+    let lab = Lab::new();
+    let source = "/* @test */ public class Chain { public static void main(String[] args) throws Exception {
+        for (int i = 0; i < 50; i++) {
+            Thread thread = new Thread(() ->
+                System.out.println());
+            thread.start();
+            thread.join();
+        } } }";
+    lab.write("suite/Chain.java", source);
+    let report = lab.json("run -n 1 --condition 'pause=Chain.java:4:500ms timeout=6s' suite");
+    assert_eq!(crate::lab::counts(&cells(&report)[0]), "1 skipped", "{report}");
+}
+
+#[test]
 fn a_hunt_takes_the_tests_that_a_branch_has_touched() {
     let lab = Lab::new();
     let git = |words: &str| {
@@ -112,7 +127,7 @@ fn a_hunt_takes_the_tests_that_a_branch_has_touched() {
     let tests: Vec<&str> = cells(&report).iter().map(|cell| text(&cell["test"])).collect();
     assert_eq!(tests, ["Committed.java", "Edited.java", "New one.java", "deep/UsesHelper.java"]);
 
-    (0..140).for_each(|number| _ = lab.write(&format!("suite/many/T{number}.java"), "/* @test */"));
+    (0..140).for_each(|number| lab.write(&format!("suite/many/T{number}.java"), "/* @test */"));
     let many = lab.jtfarm("hunt --dry-run suite/many").stderr;
     assert!(many.contains("140 cells are too many to try the default flags on"), "{many}");
 }
