@@ -49,6 +49,9 @@ pub struct RangeCommit {
     pub parents: Vec<ObjectId>,
 }
 
+/// Its id, and its content if that was asked for.
+pub(crate) type Object = (String, Vec<u8>);
+
 #[derive(Clone)]
 pub struct Repository {
     pub top: PathBuf,
@@ -170,12 +173,12 @@ impl Repository {
         output(git.args(paths.iter().map(|path| Path::new(".").join(path)))).map(drop)
     }
 
-    /// The id and the content of each of these paths of commits, or `None` where there is no such path.
+    /// What is at each of these paths of commits, or `None` where there is no such path.
     pub(crate) fn read<'a>(
         &self,
         paths: impl Iterator<Item = (&'a ObjectId, &'a Path)>,
         with_content: bool,
-    ) -> Result<Vec<Option<(String, Vec<u8>)>>> {
+    ) -> Result<Vec<Option<Object>>> {
         let lines = paths.flat_map(|(commit, path)| {
             [commit.as_str().as_bytes(), b":", path.as_os_str().as_bytes(), b"\n"].concat()
         });

@@ -47,7 +47,9 @@ fn simulate(
 ) -> Outcome {
     let mut random = SmallRng::seed_from_u64(seed);
     let mut outcome = Outcome { finding: None, seconds: 0.0, built: Vec::new(), abandoned: 0 };
-    let (mut building, mut running): (Option<Building>, Option<(usize, u32, f64, bool)>) = (None, None);
+    let mut building: Option<Building> = None;
+    // A commit, its number of runs, the seconds that they still take, and whether a build has run beside them.
+    let mut running: Option<(usize, u32, f64, bool)> = None;
     let (mut runs, mut all_runs) = (std::collections::BTreeMap::<usize, Runs>::new(), 0);
     while outcome.finding.is_none() && all_runs < MOST_RUNS {
         let wanted = search.next_build(costs, building);

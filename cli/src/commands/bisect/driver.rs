@@ -19,6 +19,7 @@ use regex::Regex;
 use super::campaigns::Campaigns;
 use super::evidence::Judge;
 use super::range::Range;
+use super::timings::Timings;
 use crate::commands::building::{Build, BuildResult, describe_failure};
 use crate::commands::follow::follow;
 use crate::farm::Target;
@@ -27,8 +28,8 @@ use crate::view::status_line::{Remarks, StatusLine};
 
 /// The runs that one command makes if the user sets no limit.
 const DEFAULT_BUDGET: u64 = 20_000;
-/// Until they have been measured, the search takes a build and a run to last this long.
-const ASSUMED_COSTS: Costs = Costs { build: 300.0, run: 10.0, slots: 1 };
+/// While there is only a build to wait for, the time limit and the time left are looked at this often.
+const REVIEW_INTERVAL: Duration = Duration::from_secs(5);
 
 pub enum Ending {
     Found(Finding),
@@ -57,9 +58,7 @@ pub struct Driver<'a> {
     revisions: &'a Arc<Revisions>,
     build: Option<(usize, Build)>,
     lot: Option<Lot>,
-    costs: Costs,
-    /// The seconds of each build but a first one, which is far slower than the rest.
-    build_times: Vec<f64>,
+    timings: Timings,
     failed_undisturbed: BTreeSet<usize>,
     line: StatusLine,
     remarks: Remarks,
@@ -85,11 +84,7 @@ impl<'a> Driver<'a> {
             revisions,
             build: None,
             lot: None,
-            costs: Costs {
-                build: if revisions.builder.builds() { ASSUMED_COSTS.build } else { 1.0 },
-                ..ASSUMED_COSTS
-            },
-            build_times: Vec::new(),
+            timings: Timings::new(revisions.builder.builds()),
             failed_undisturbed: BTreeSet::new(),
             line,
         }
@@ -111,7 +106,7 @@ impl<'a> Driver<'a> {
                 return Ok(Ending::OutOfBudget);
             }
             self.choose_build().await;
-            if let Some((commit, runs)) = self.search.next_runs(self.costs).filter(|_| self.lot.is_none()) {
+            if let Some((commit, runs)) = self.search.next_runs(self.costs()).filter(|_| self.lot.is_none()) {
                 let campaign =
                     self.campaigns.start_runs(commit, u64::from(runs).min(runs_left) as u32).await?;
                 self.lot = Some(Lot { commit, campaign, began: Instant::now(), is_beside_build: false });
@@ -156,6 +151,10 @@ impl<'a> Driver<'a> {
             .map(|(commit, build)| Building { commit: *commit, seconds: build.began.elapsed().as_secs_f64() })
     }
 
+    fn costs(&self) -> Costs {
+        self.timings.costs(self.building())
+    }
+
     fn is_end(&self, commit: usize) -> bool {
         commit == 0 || commit + 1 == self.range.commits.len()
     }
@@ -170,7 +169,7 @@ impl<'a> Driver<'a> {
     }
 
     async fn choose_build(&mut self) {
-        let wanted = self.search.next_build(self.costs, self.building());
+        let wanted = self.search.next_build(self.costs(), self.building());
         if let Some((commit, build)) = self.build.take_if(|(commit, _)| wanted != Some(*commit)) {
             if build.compiles {
                 self.line.say(&format!("The runs point elsewhere, so {} is not needed", self.name(commit)));
@@ -188,7 +187,7 @@ impl<'a> Driver<'a> {
         }
     }
 
-    /// Until the build or the lot has ended.
+    /// Until the build or the lot has ended, or it is time to look again.
     async fn wait(&mut self) -> Result<()> {
         let (farm, status) = (self.campaigns.farm, self.status());
         let is_loaded = farm.is_local() && self.build.as_ref().is_some_and(|(_, build)| build.compiles);
@@ -208,6 +207,7 @@ impl<'a> Driver<'a> {
         let result = tokio::select! {
             result = built => Some(result),
             ran = ran => ran.map(|()| None)?,
+            () = tokio::time::sleep(REVIEW_INTERVAL), if self.lot.is_none() => return Ok(()),
             never = self.line.show(status) => never,
         };
         match result {
@@ -221,7 +221,7 @@ impl<'a> Driver<'a> {
         let seconds = build.began.elapsed().as_secs_f64();
         self.builds += u64::from(build.compiles);
         match result.as_ref().ok().and_then(|files| files.effort) {
-            Some(Effort::Incremental) => self.build_times.push(seconds),
+            Some(Effort::Incremental) => self.timings.add_incremental_build(seconds),
             Some(Effort::Clean) => {
                 for commit in self.skipped.keys().copied().collect_vec() {
                     if self.campaigns.campaign(commit).is_none() {
@@ -231,9 +231,6 @@ impl<'a> Driver<'a> {
                 }
             }
             _ => {}
-        }
-        if !self.build_times.is_empty() {
-            self.costs.build = self.build_times.iter().sum::<f64>() / self.build_times.len() as f64;
         }
         self.search.set_kept(self.range.kept(self.revisions));
         self.take_build(commit, result).await
@@ -248,7 +245,7 @@ impl<'a> Driver<'a> {
             return self.skip(commit, reason);
         }
         self.search.add_built(commit);
-        self.costs.slots = self.campaigns.slots().await?;
+        self.timings.slots = self.campaigns.slots().await?;
         self.judge()
     }
 
@@ -270,10 +267,7 @@ impl<'a> Driver<'a> {
             self.campaigns.drop_impossible_disturbances(commit);
         }
         let runs = self.campaigns.results(commit).runs().saturating_sub(before);
-        // A commit's first lot also compiles the test, so it is a guide only for want of another.
-        if runs > 0 && (before > 0 || self.runs == 0) {
-            self.costs.run = began.elapsed().as_secs_f64() / runs as f64;
-        }
+        self.timings.add_runs(runs, began.elapsed().as_secs_f64(), before == 0);
         self.runs += runs;
         self.judge()?;
         if self.search.sample(commit).failures > failures && !is_beside_build {
@@ -326,15 +320,14 @@ impl<'a> Driver<'a> {
             .as_ref()
             .map(|(commit, build)| (self.range.commits[*commit].name.clone(), build.began));
         let steps = counted(self.search.builds_left().round() as u64, "commit");
-        let is_measured = self.runs > 0 && (!self.build_times.is_empty() || self.build.is_none());
+        let is_measured = self.timings.are_measured(self.building());
         let left = is_measured
-            .then(|| Duration::from_secs_f64(self.search.seconds_left(self.costs, self.building())));
-        let now = Instant::now();
+            .then(|| Duration::from_secs_f64(self.search.seconds_left(self.costs(), self.building())));
         move || {
             let building = building
                 .as_ref()
                 .map(|(name, began)| format!("building {name} for {}", duration(began.elapsed())));
-            let left = left.map(|left| format!(", {} left", duration(left.saturating_sub(now.elapsed()))));
+            let left = left.map(|left| format!(", {} left", duration(left)));
             let doing = building.iter().chain(&running).join(", ");
             format!("About {steps} more to try{}; {doing}", left.unwrap_or_default())
         }

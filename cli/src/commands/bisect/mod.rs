@@ -5,6 +5,7 @@ mod driver;
 mod evidence;
 mod range;
 mod summary;
+mod timings;
 
 use std::sync::Arc;
 
