@@ -2,7 +2,8 @@
 """Hunts known bugs, and checks each answer: its patch under plain jtreg, and a plain loop for as long.
 
 The cases are a JSON list. Each has a `bug`, a `test` below the tests' directory, and a `match` for the output of the
-real failure. A `jdk` names a directory beside the tests' directory, if there is one of that name.
+real failure. A `jdk` names a directory beside the tests' directory, if there is one of that name. Each `edit` has
+the `sed` script that has put the bug back.
 """
 
 import argparse
@@ -53,10 +54,11 @@ def hunt(data: str, case: Case, seconds: int) -> Hunt:
     """It is ended once it has measured an answer with the real failure, since it would only look for a better one."""
     options = ["--slots", str(SLOTS), "--jdk", case.jdk, "--duration", f"{seconds}s"]
     command = [JTFARM, "--data-dir", data, "hunt", *options, str(case.test)]
+    earlier = len(jtfarm(data, "list"))
     start, first_failure = time.perf_counter(), None
     real: dict[str, bool] = {}
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
-        while process.poll() is None and not jtfarm(data, "list"):
+        while process.poll() is None and len(jtfarm(data, "list")) == earlier:
             time.sleep(LOOK_SECONDS / 10)
         while True:
             time.sleep(LOOK_SECONDS)
@@ -100,7 +102,19 @@ def plain_loop(data: str, case: Case, seconds: float) -> str:
     return f"{failures} of {sum(report['totals'].values())} in {seconds:.0f} s"
 
 
-def measure(case: Case, top: Path, arguments: argparse.Namespace) -> None:
+def check_fix(data: str, case: Case, fixed: Case, found: dict[str, Any], seconds: int) -> str:
+    """Compares the two versions under the reproducer, and hunts the fixed one."""
+    arms = ["--a", case.jdk, "--b", fixed.jdk, "--a-tests", case.test.parent, "--b-tests", fixed.test.parent]
+    reproducer = [f"--flags={' '.join(found['added'])}", "--condition", found["condition"]]
+    report = jtfarm(data, "compare", "--slots", SLOTS, "--budget", 40, *arms, *reproducer, case.test)
+    result = f"{report['verdict']} after {sum(report['totals'].values())} runs"
+    if not seconds:
+        return result
+    again = hunt(data, fixed, seconds)
+    return f"{result}; a hunt of it {'never' if again.first_failure is None else 'again'} showed the failure in {again.runs} runs"
+
+
+def measure(case: Case, fixed: Case | None, top: Path, arguments: argparse.Namespace) -> None:
     with tempfile.TemporaryDirectory(prefix="hunts-", dir=arguments.keep) as scratch:
         data = f"{arguments.keep}/{case.bug}" if arguments.keep else scratch
         result = hunt(data, case, arguments.seconds)
@@ -111,6 +125,8 @@ def measure(case: Case, top: Path, arguments: argparse.Namespace) -> None:
             print(f"  {' '.join(found['added'])} {found['condition']}: {fresh}, unchanged {control}", flush=True)
             if found["patch"] and arguments.patch:
                 print(f"  its patch under jtreg: {patched_failures(data, case, top, found)} of {PATCHED_RUNS}", flush=True)
+            if fixed:
+                print(f"  its fix: {check_fix(data, case, fixed, found, arguments.fixed_seconds)}", flush=True)
         if arguments.plain:
             print(f"  a plain loop: {plain_loop(data, case, result.first_failure or result.seconds)}", flush=True)
 
@@ -123,13 +139,19 @@ def main() -> None:
     parser.add_argument("--seconds", type=int, default=600)
     parser.add_argument("--patch", action="store_true", help="also run each patch under jtreg")
     parser.add_argument("--plain", action="store_true", help="also loop each test for as long as its first failure took")
+    parser.add_argument("--fixed", type=Path, metavar="TESTS", help="also check each fix, in this unedited test directory")
+    parser.add_argument("--fixed-seconds", type=int, default=600, help="how long to hunt each fixed version")
     parser.add_argument("--keep", metavar="DIRECTORY", help="leave each bug's data directory there")
     arguments = parser.parse_args()
     top = arguments.tests.resolve().parent
     for entry in json.loads(arguments.cases.read_text()):
         if not arguments.bugs or entry["bug"] in arguments.bugs:
             jdk = str(top / entry["jdk"]) if (top / entry["jdk"]).exists() else setting("JDK17")
-            measure(Case(entry["bug"], arguments.tests / entry["test"], jdk, re.compile(entry["match"])), top, arguments)
+            case = Case(entry["bug"], arguments.tests / entry["test"], jdk, re.compile(entry["match"]))
+            # Some fixes only keep the test from running with the flags that make it fail.
+            has_fix = arguments.fixed and any("@requires" not in edit["sed"] for edit in entry["edit"])
+            fixed = Case(case.bug, arguments.fixed / entry["test"], setting("JDK17"), case.match) if has_fix else None
+            measure(case, fixed, top, arguments)
 
 
 if __name__ == "__main__":
