@@ -97,7 +97,7 @@ fn pauses_in_one_thread_after_another_are_no_hang() {
         } } }";
     lab.write("suite/Chain.java", source);
     let report = lab.json("run -n 1 --condition 'pause=Chain.java:4:500ms timeout=6s' suite");
-    assert_eq!(crate::lab::counts(&cells(&report)[0]), "1 skipped", "{report}");
+    assert_eq!([&report["totals"]["skipped"], &report["totals"]["timed_out"]], [1, 0], "{report}");
 }
 
 #[test]
