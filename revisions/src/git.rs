@@ -73,6 +73,8 @@ impl Repository {
         let alternates = home.join("objects/info/alternates");
         jtfarm_bundle::write_whole(&alternates, common.join("objects").as_os_str().as_bytes())
             .map_err(at(&alternates))?;
+        // If this lies in the user's checkout, it must not become a part of their working tree.
+        jtfarm_bundle::write_whole(&homes.join(".gitignore"), b"*\n").map_err(at(homes))?;
         Ok(Self { top, git_directory: ask("--git-dir")?, home })
     }
 
