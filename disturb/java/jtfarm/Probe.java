@@ -32,6 +32,8 @@ public final class Probe implements IntConsumer {
     private static final FileOutputStream LOG = openLog();
     /** Set while a thread is in a probe, since the JDK code that it calls from there may have probes too. */
     private static final ThreadLocal<Object> IN_PROBE = Boolean.parseBoolean(SETTINGS[2]) ? new ThreadLocal<>() : null;
+    /** The threads that are reading IN_PROBE, each at a place that its hash chooses. */
+    private static final Thread[] ASKING = new Thread[256];
 
     static {
         if (IN_PROBE != null) {
@@ -89,13 +91,28 @@ public final class Probe implements IntConsumer {
     private static void hit(int probe) {
         if (IN_PROBE == null) {
             act(probe);
-        } else if (IN_PROBE.get() == null) {
+        } else if (!isInProbe()) {
             IN_PROBE.set(SITES);
             try {
                 act(probe);
             } finally {
                 IN_PROBE.set(null);
             }
+        }
+    }
+
+    /** A thread's first look at IN_PROBE makes a weak reference, which from JDK 28 on runs code that has probes. */
+    private static boolean isInProbe() {
+        Thread thread = Thread.currentThread();
+        int place = tag(thread) & 0xff;
+        if (ASKING[place] == thread) {
+            return true;
+        }
+        ASKING[place] = thread;
+        try {
+            return IN_PROBE.get() != null;
+        } finally {
+            ASKING[place] = null;
         }
     }
 
