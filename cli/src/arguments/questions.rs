@@ -76,9 +76,9 @@ pub struct BisectArguments {
     #[arg(long, value_name = "CAMPAIGN")]
     pub reproducer: Option<String>,
     #[command(flatten)]
+    pub campaign: RunArguments,
+    #[command(flatten)]
     pub range: RangeArguments,
     #[command(flatten)]
     pub building: BuildArguments,
-    #[command(flatten)]
-    pub campaign: RunArguments,
 }
