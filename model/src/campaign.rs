@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 use serde::{Deserialize, Serialize};
 use strum::Display;
 
-use crate::{Answer, CampaignId, Plan, Tally, Wait};
+use crate::{Answer, CampaignId, Machine, Plan, Tally, Wait};
 
 /// The most runs that can be asked of one cell.
 pub const MAX_RUNS: u32 = 1_000_000_000;
@@ -57,6 +57,14 @@ pub struct Settings {
     pub wait_for_workers: Duration,
     /// It runs only while a client holds it.
     pub tethered: bool,
+}
+
+impl Settings {
+    /// Whether the machine has a name and the labels that are asked for.
+    pub fn admits(&self, machine: &Machine) -> bool {
+        (self.workers.is_empty() || self.workers.contains(&machine.name))
+            && self.labels.iter().all(|label| machine.labels.contains(label))
+    }
 }
 
 /// Whichever limit is met first ends a cell, or the campaign. Runs that have started still count.

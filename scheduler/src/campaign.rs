@@ -386,9 +386,7 @@ impl LiveCampaign {
     }
 
     pub fn admits(&self, machine: &Machine) -> bool {
-        let settings = &self.campaign.settings;
-        (settings.workers.is_empty() || settings.workers.contains(&machine.name))
-            && settings.labels.iter().all(|label| machine.labels.contains(label))
+        self.campaign.settings.admits(machine)
     }
 
     /// Whether the worker would be lent runs of this queue if it took work.

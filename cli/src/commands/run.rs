@@ -87,9 +87,7 @@ async fn submit(
     common: &Common,
 ) -> Result<Exit> {
     let (interrupts, keeps_passing) = (Interrupts::catch()?, submission.plan.keep.passing_runs > 0);
-    let campaign: Campaign = from_wire(
-        farm.connection.campaigns().submit(Wire::<v1::Submission>::into_wire(submission)).await?.into_inner(),
-    )?;
+    let campaign = farm.submit(submission).await?;
     announce(&campaign);
     if detach {
         wanted.explain_later(farm, campaign.id);

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Once;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use jtfarm_model::{Campaign, CampaignId, Role};
+use jtfarm_model::{Campaign, CampaignId, Role, Submission};
 use jtfarm_proto::v1::control_request::Action;
 use jtfarm_proto::{Address, Connection, Wire, from_wire, v1};
 use jtfarm_report::campaign_name;
@@ -100,6 +100,12 @@ impl Farm {
             }
             found => Ok(Target { id: found?.id, force }),
         }
+    }
+
+    /// The farm must have the submission's files.
+    pub async fn submit(&self, submission: Submission) -> Result<Campaign> {
+        let request = Wire::<v1::Submission>::into_wire(submission);
+        Ok(from_wire(self.connection.campaigns().submit(request).await?.into_inner())?)
     }
 
     pub async fn control(&self, target: &Target, action: Action) -> Result<Campaign> {

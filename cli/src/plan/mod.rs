@@ -92,9 +92,8 @@ fn plan_arm(arguments: &RunArguments, common: &Common, arm: &Arm) -> Result<Plan
 }
 
 /// Finds what is wrong with the options that need no build.
-fn check_options(arguments: &RunArguments, is_remote: bool) -> Result<()> {
-    let file = campaign_file(arguments)?;
-    settings(arguments, &file, is_remote).and(axes(arguments, &file, &Arm::default(), &here()?)).map(drop)
+fn check_options(arguments: &RunArguments, file: &CampaignFile, here: &Path, is_remote: bool) -> Result<()> {
+    settings(arguments, file, is_remote).and(axes(arguments, file, &Arm::default(), here)).map(drop)
 }
 
 fn campaign_file(arguments: &RunArguments) -> Result<CampaignFile> {

@@ -6,6 +6,7 @@ use std::sync::atomic::AtomicBool;
 use anyhow::{Context, Result, bail, ensure};
 use itertools::Itertools;
 use jtfarm_bundle::stamp;
+use jtfarm_jtreg::jtr::split_name;
 use jtfarm_jtreg::preset::find_builds;
 use jtfarm_jtreg::read_text;
 use jtfarm_jtreg::selection::{SelectedSuite, locate_selector, select_sets};
@@ -73,10 +74,10 @@ impl Revisions {
         building: &BuildArguments,
         common: &Common,
     ) -> Result<Self> {
+        let (file, here) = (campaign_file(arguments)?, here()?);
         // A mistake in them should not have to wait for a build.
-        check_options(arguments, common.remote().is_some())?;
-        let here = here()?;
-        let request = Request::read(arguments, &campaign_file(arguments)?, &Arm::default(), &here)?;
+        check_options(arguments, &file, &here, common.remote().is_some())?;
+        let request = Request::read(arguments, &file, &Arm::default(), &here)?;
         let NamedTests { sets, top, has_names_of_make } = &request.tests;
         ensure!(
             !sets.is_empty(),
@@ -246,7 +247,7 @@ fn method(
         );
     };
     let is_native = |suite: &SelectedSuite| {
-        let files = suite.tests.keys().filter_map(|name| name.split(['#', '?']).next()).dedup();
+        let files = suite.tests.keys().map(|name| split_name(name).0).dedup();
         files
             .map(|file| read_text(&suite.files.root.join(file)))
             .any(|it| it.is_ok_and(|text| text.contains("/native")))

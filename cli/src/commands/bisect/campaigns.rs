@@ -67,7 +67,7 @@ impl<'a> Campaigns<'a> {
         revisions: &'a Revisions,
         arguments: &'a RunArguments,
         common: &'a Common,
-    ) -> Result<Self> {
+    ) -> Self {
         let ends = [range.commits.first(), range.commits.last()].map(|end| end.map(|it| &it.id));
         let name = format!("{ends:?} {:?} {:?}", revisions.selectors().collect_vec(), farm.option.address());
         let name = format!("bisections/{}.json", &Digest::of(name.as_bytes()).to_string()[..12]);
@@ -76,16 +76,7 @@ impl<'a> Campaigns<'a> {
         let saved =
             std::fs::read(&file).ok().and_then(|it| serde_json::from_slice(&it).ok()).unwrap_or_default();
         let stamp_of_outside = revisions.stamp_of_outside();
-        Ok(Self {
-            farm,
-            arguments,
-            common,
-            revisions,
-            stamp_of_outside,
-            file,
-            saved,
-            commits: BTreeMap::new(),
-        })
+        Self { farm, arguments, common, revisions, stamp_of_outside, file, saved, commits: BTreeMap::new() }
     }
 
     /// The commits that have had runs under an earlier command.
@@ -157,20 +148,12 @@ impl<'a> Campaigns<'a> {
     /// How many runs the farm can make at once.
     pub async fn slots(&self) -> Result<u32> {
         let Some(runnable) = self.commits.values().next() else { return Ok(1) };
-        let settings = &runnable.planned.submission.settings;
+        let Submission { settings, plan } = &runnable.planned.submission;
         let workers: Vec<WorkerStatus> =
             from_wire(self.farm.connection.farm().list_workers(()).await?.into_inner().workers)?;
         let active = workers.iter().filter(|it| it.connected && it.record.admission == Admission::Active);
         let serving = active.map(|it| &it.record.machine).filter(|machine| {
-            (settings.workers.is_empty() || settings.workers.contains(&machine.name))
-                && settings.labels.iter().all(|label| machine.labels.contains(label))
-                && runnable
-                    .planned
-                    .submission
-                    .plan
-                    .builds
-                    .iter()
-                    .any(|it| machine.platforms.contains(&it.platform))
+            settings.admits(machine) && plan.builds.iter().any(|it| machine.platforms.contains(&it.platform))
         });
         Ok(serving.map(|machine| machine.slots_for(settings.slots)).sum::<u32>().max(1))
     }
@@ -190,9 +173,7 @@ impl<'a> Campaigns<'a> {
         if !self.farm.is_local() {
             sending::send_files(self.farm, &mut submission.plan, &runnable.planned.extra_files).await?;
         }
-        let submitted =
-            self.farm.connection.campaigns().submit(Wire::<v1::Submission>::into_wire(submission)).await?;
-        let Campaign { id, .. } = from_wire(submitted.into_inner())?;
+        let Campaign { id, .. } = self.farm.submit(submission).await?;
         runnable.campaign = Some((id, true));
         self.saved.push(Saved {
             commit: runnable.commit.clone(),

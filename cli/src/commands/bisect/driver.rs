@@ -106,7 +106,9 @@ impl<'a> Driver<'a> {
                 return Ok(Ending::OutOfBudget);
             }
             self.choose_build().await;
-            if let Some((commit, runs)) = self.search.next_runs(self.costs()).filter(|_| self.lot.is_none()) {
+            if self.lot.is_none()
+                && let Some((commit, runs)) = self.search.next_runs(self.costs())
+            {
                 let campaign =
                     self.campaigns.start_runs(commit, u64::from(runs).min(runs_left) as u32).await?;
                 self.lot = Some(Lot { commit, campaign, began: Instant::now(), is_beside_build: false });
@@ -132,9 +134,10 @@ impl<'a> Driver<'a> {
     /// Takes up the commits that an earlier command has run, as far as their JDKs are still kept.
     async fn resume(&mut self) -> Result<()> {
         let place = |id: &String| self.range.commits.iter().position(|it| it.id.as_str() == id);
-        let kept = self.range.kept(self.revisions);
-        let commits = self.campaigns.saved_commits().iter().filter_map(place).collect_vec();
-        for commit in commits.into_iter().filter(|it| kept.contains(it) && self.range.has_test(*it)) {
+        let is_kept = |commit: usize| self.revisions.builder.is_kept(&self.range.commits[commit].inputs);
+        let saved = self.campaigns.saved_commits();
+        let commits = saved.iter().filter_map(place).filter(|&it| is_kept(it) && self.range.has_test(it));
+        for commit in commits.collect_vec() {
             let result = Build::begin(self.revisions, self.range.sources(commit), false).result().await?;
             self.take_build(commit, result).await?;
         }

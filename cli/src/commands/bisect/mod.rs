@@ -53,7 +53,7 @@ pub async fn execute(good: &str, arguments: &BisectArguments, common: &Common) -
     view::note(&start);
 
     let (farm, mut interrupts) = (Farm::open(common).await?, Interrupts::catch()?);
-    let campaigns = Campaigns::open(&farm, &range, &revisions, &arguments.campaign, common)?;
+    let campaigns = Campaigns::open(&farm, &range, &revisions, &arguments.campaign, common);
     let mut driver = Driver::new(search, &range, &revisions, campaigns);
     let ending = tokio::select! {
         ending = driver.search() => ending,
