@@ -16,6 +16,7 @@ use crate::patch::patch;
 use crate::probe::{self, Hit, MOST_LOGGED};
 use crate::scope::{Reach, Scope};
 use crate::stall::{Staller, Watched};
+use crate::ticker::Ticker;
 
 /// No patch is made for more, as nobody would read it.
 const MOST_PATCHED_SITES: usize = 8;
@@ -29,6 +30,7 @@ pub struct Armed {
     /// The paths in a patch start here.
     top: PathBuf,
     staller: Mutex<Option<Staller>>,
+    _ticker: Option<Ticker>,
 }
 
 pub enum Purpose {
@@ -38,7 +40,7 @@ pub enum Purpose {
 
 /// The directories of one run.
 pub struct RunFiles {
-    /// What the probes log.
+    /// What the probes log, and the pipes at which they wait.
     pub hits: PathBuf,
     pub class_lists: PathBuf,
     pub modules: PathBuf,
@@ -76,8 +78,10 @@ impl Armed {
         files: RunFiles,
         options: Vec<String>,
         top: PathBuf,
-    ) -> Self {
-        Self { scope, reach, purpose, files, options, top, staller: Mutex::default() }
+    ) -> io::Result<Self> {
+        let has_pauses = matches!(&purpose, Purpose::Disturb(it) if it.sites.iter().any(|it| it.1.action != SiteAction::Gc));
+        let _ticker = has_pauses.then(|| Ticker::start(&files.hits)).transpose()?;
+        Ok(Self { scope, reach, purpose, files, options, top, staller: Mutex::default(), _ticker })
     }
 
     /// What its JVMs need. That is nothing for a run that disturbs only the test's own lines.
@@ -165,24 +169,14 @@ impl Armed {
     }
 }
 
-/// Whether so much of the time went on pauses that the test may not have hung at all. Those of all threads count,
-/// since each may be waiting for the next.
+/// Whether the test may not have hung at all, since it has had less than half of its time since the last disturbance.
 fn was_only_slowed(wanted: &Disturbances, hits: &[Hit], limit_seconds: u32) -> bool {
-    let pauses = hits.iter().filter_map(|hit| match wanted.sites[hit.probe].1.action {
-        SiteAction::Pause { millis } => Some((hit.millis, i64::from(millis))),
-        SiteAction::Gc => None,
-    });
+    let end = |hit: &Hit| match wanted.sites[hit.probe].1.action {
+        SiteAction::Pause { millis } => hit.millis + i64::from(millis),
+        SiteAction::Gc => hit.millis,
+    };
+    let half_time = probe::now_millis() - i64::from(limit_seconds) * 500;
     let is_uncounted = |count: usize| count >= MOST_LOGGED as usize;
-    time_covered(pauses) > i64::from(limit_seconds) * 500
+    hits.iter().any(|hit| end(hit) > half_time)
         || hits.iter().counts_by(|hit| (hit.jvm, hit.probe)).into_values().any(is_uncounted)
-}
-
-/// How long at least one of these lasts. Each is a start and a length, and they are in the order of their starts.
-fn time_covered(spans: impl Iterator<Item = (i64, i64)>) -> i64 {
-    let (mut covered, mut until) = (0, i64::MIN);
-    for (start, length) in spans {
-        covered += (start + length - start.max(until)).max(0);
-        until = until.max(start + length);
-    }
-    covered
 }

@@ -125,7 +125,7 @@ impl Instrument {
             fs::create_dir(&files.class_lists)?;
             options.push(listing_option(&files.class_lists));
         }
-        Ok(Armed::new(scope.clone(), reach, purpose, files, options, self.top.clone()))
+        Ok(Armed::new(scope.clone(), reach, purpose, files, options, self.top.clone())?)
     }
 
     /// A site that is nowhere is refused here, before any run is spent on it.

@@ -21,6 +21,7 @@ mod source_file;
 mod stall;
 mod tasks;
 mod test_classes;
+mod ticker;
 
 pub use armed::{Armed, Effect, RunEnd};
 pub use instrument::{CannotDisturb, Instrument};

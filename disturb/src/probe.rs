@@ -7,6 +7,7 @@ use std::path::Path;
 use itertools::Itertools;
 use jtfarm_model::{Hits, Site, SiteAction};
 use noak::MString;
+use rustix::time::{ClockId, clock_gettime};
 
 pub const CLASS: &str = "jtfarm/Probe";
 /// What the JDK's classes call, and the module that it must be patched into.
@@ -37,6 +38,12 @@ pub struct Hit {
     pub millis: i64,
     /// How often an observed line of the JDK had run by then. Not all of those hits are logged.
     count_in_jdk: u32,
+}
+
+/// On the clock of the hits, which is that of `System.nanoTime`.
+pub fn now_millis() -> i64 {
+    let now = clock_gettime(ClockId::Monotonic);
+    now.tv_sec * 1000 + now.tv_nsec / 1_000_000
 }
 
 /// How often a line of the JDK has run at most in any JVM, going by its logged hits. `None` if it ran too often.

@@ -11,7 +11,7 @@ use jtfarm_model::{Disturbed, Variation};
 use tempfile::TempDir;
 
 /// It has every kind of branch and frame that an inserted call moves. Its threads meet without any timing,
-/// except that it fails if `late` sleeps.
+/// except that it fails if `late` is seen in a pause.
 const RACE: &str = r#"import java.lang.ref.WeakReference;
 
 public class Race {
@@ -55,7 +55,7 @@ public class Race {
         }, "late one");
         late.start();
         while (late.isAlive()) {
-            if (late.getState() == Thread.State.TIMED_WAITING) throw new Error("slept");
+            if (java.util.Arrays.toString(late.getStackTrace()).matches(".*(sleep|waitUntil).*")) throw new Error("slept");
             Thread.yield();
         }
         WeakReference<Object> weak = new WeakReference<>(new Object());
@@ -157,6 +157,34 @@ fn a_site_acts_in_its_thread_at_its_hit_and_its_patch_does_the_same() {
 
     let drawn = |seed| test.disturbed("disturb=gc", seed).0.disturbances;
     assert!(!drawn(1).is_empty() && drawn(1) != drawn(2));
+}
+
+#[test]
+fn a_paused_thread_stays_runnable_and_keeps_its_interrupt() {
+    let test = Test::observed(
+        r#"public class Race {
+            static volatile boolean hasArrived, mayEnd;
+            static long millis;
+            public static void main(String[] args) throws Exception {
+                Thread held = new Thread(() -> {
+                    long start = System.nanoTime(); hasArrived = true;
+                    millis = (System.nanoTime() - start) / 1_000_000;
+                    while (!mayEnd) Thread.yield();
+                });
+                held.start();
+                while (!hasArrived) Thread.yield();
+                for (int look = 0; look < 20; look++, Thread.sleep(1)) {
+                    if (held.getState() != Thread.State.RUNNABLE) throw new Error(held.getState().name());
+                    if (look > 10 && !held.isInterrupted()) throw new Error("not interrupted");
+                    if (look == 10) held.interrupt();
+                }
+                mayEnd = true;
+                held.join();
+                if (millis >= 2000) System.err.println("held");
+            }
+        }"#,
+    );
+    assert_eq!(test.disturbed("pause=Race.java:7:2s", 0).1, "held");
 }
 
 #[test]

@@ -1,5 +1,6 @@
 package jtfarm;
 
+import java.io.FileInputStream;
 import java.io.FileOutputStream;
 import java.io.IOException;
 import java.util.function.IntConsumer;
@@ -24,6 +25,10 @@ public final class Probe implements IntConsumer {
      */
     private static final String[] SETTINGS = "@settings@".split("\n");
     private static final int FIRST_SITE = 3;
+    /** The named pipes at which a paused thread waits. The second ticks at least once in that time. */
+    private static final String OFTEN = SETTINGS[0] + "/often";
+    private static final String SELDOM = SETTINGS[0] + "/seldom";
+    private static final long LONGEST_TICK_NANOS = 50_000_000;
     /** Bytes, since the JDK has some hundred thousand probes, and a test may have a small heap. */
     private static final byte[] LOGGED = new byte[Integer.parseInt(SETTINGS[1])];
     private static final byte[] LAST_THREAD = new byte[LOGGED.length];
@@ -141,16 +146,27 @@ public final class Probe implements IntConsumer {
         return hits < lastHit && ++hits >= firstHit;
     }
 
-    /** The patch that jtfarm prints does just the same. */
     private void disturb() {
         if (millis == 0) {
             System.gc();
-            return;
+        } else {
+            waitUntil(System.nanoTime() + millis * 1_000_000L);
         }
+    }
+
+    /**
+     * To the test, the thread looks like one that the kernel holds back: it stays RUNNABLE, and keeps its interrupt
+     * status and its permit. Opening one of the pipes blocks until jtfarm's next tick.
+     */
+    private static void waitUntil(long end) {
         try {
-            Thread.sleep(millis);
-        } catch (InterruptedException interrupted) {
-            Thread.currentThread().interrupt();
+            for (long left; (left = end - System.nanoTime()) > 0; ) {
+                new FileInputStream(left > LONGEST_TICK_NANOS ? SELDOM : OFTEN).close();
+            }
+        } catch (IOException | SecurityException forbidden) {
+            while (end - System.nanoTime() > 0) {
+                Thread.yield();
+            }
         }
     }
 
