@@ -236,7 +236,7 @@ pub fn history_of_test(store: &Store, name: &str, days: Option<u32>) -> Result<H
 /// Hunts and the like are left out, since they make tests fail on purpose.
 pub fn flakiest_tests(store: &Store, days: u32) -> Result<History> {
     let mut campaigns = store.campaigns_since(since(Some(days)))?;
-    campaigns.retain(|campaign| campaign.answer.is_none());
+    campaigns.retain(|campaign| campaign.answer.is_none() && !campaign.settings.is_repro);
     let mut failing = HashSet::new();
     for campaign in campaigns.iter().filter(|campaign| campaign.progress.tally.failures() > 0) {
         store.past_cells(campaign, None, |test, cells| {

@@ -41,6 +41,9 @@ pub struct Settings {
     /// The campaign whose failed cells these are.
     #[serde(default)]
     pub reruns: Option<CampaignId>,
+    /// It repeats one failed run with its seeds, so its rate is not the test's.
+    #[serde(default)]
+    pub is_repro: bool,
     /// A lost entry in a recording that a test made for itself makes the campaign fail.
     #[serde(default)]
     pub strict_jfr: bool,

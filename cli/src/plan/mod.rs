@@ -261,6 +261,7 @@ fn settings(arguments: &RunArguments, file: &CampaignFile, is_remote: bool) -> R
         rechecks: None,
         stale_entries: Vec::new(),
         reruns: None,
+        is_repro: false,
         strict_jfr: arguments.strict_jfr || file.strict_jfr,
         no_replay: arguments.no_replay || file.no_replay,
         priority: farm.priority.or(file.priority).unwrap_or(0),

@@ -73,6 +73,11 @@ fn a_nightly_campaign_is_matched_by_names_and_has_a_history() {
     lab.jtfarm("delete last");
     lab.jtfarm("delete last");
     assert_eq!(lab.json("history Mended")[0]["trials"], 8);
+
+    let (before, signatures) = (lab.json("history"), &lab.json("report nightly")["signatures"]);
+    let of_flaky = signatures.as_array().unwrap().iter().find(|it| text(&it["title"]).contains("Flaky"));
+    let again = lab.json(&format!("repro -n 4 {}", text(&of_flaky.unwrap()["example_run"])));
+    assert_eq!((&again["totals"]["failed"], lab.json("history")), (&json!(1), before));
 }
 
 #[test]

@@ -111,7 +111,7 @@ messages! {
     JtregOptions { mode, vm_options, java_options, launcher_options, timeout_factor, other, environment, recording, keeps_default_seed, seeds_stress, conditions, disturbances, after }
     Mount { path, bundle, inner }
     NotRun { kind, detail, unusable_flags }
-    Settings { name, stop, aim, fail_fast, tolerates_known, baseline, rechecks, stale_entries, reruns, strict_jfr, no_replay, priority, slots, workers, labels, wait_for_workers, tethered }
+    Settings { name, stop, aim, fail_fast, tolerates_known, baseline, rechecks, stale_entries, reruns, is_repro, strict_jfr, no_replay, priority, slots, workers, labels, wait_for_workers, tethered }
     StopRule { runs, duration, max_failures, budget, until_below, retries }
 
 

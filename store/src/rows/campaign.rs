@@ -41,6 +41,7 @@ structs! {
         #[prost(string, repeated, tag = 14)] stale_entries: Vec<String>,
         #[prost(bytes = "vec", optional, tag = 15)] reruns: Option<Vec<u8>>,
         #[prost(bool, tag = 16)] strict_jfr: bool,
+        #[prost(bool, tag = 17)] is_repro: bool,
         #[prost(bool, tag = 20)] fail_fast: bool,
     }
     StopRule {

@@ -184,6 +184,7 @@ impl Reproduction {
         Submission {
             settings: Settings {
                 stop,
+                is_repro: true,
                 tethered: true,
                 wait_for_workers: plan::WAIT_FOR_LOCAL_WORKER,
                 ..Settings::default()
