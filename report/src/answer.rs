@@ -30,8 +30,13 @@ pub fn statement(report: &Report) -> Option<Statement> {
 }
 
 /// What a reader is told of [`patch`], which comes before the reproducer's command.
-pub const PATCH_INTRODUCTION: &str =
-    "To see it without jtfarm, apply this patch and run the command after it:";
+pub fn patch_introduction(patch: &str) -> &'static str {
+    if patch.lines().any(|line| line.starts_with("+++ b/src/")) {
+        "To see it without jtfarm, apply this patch, build the JDK again, and run the command after the patch:"
+    } else {
+        "To see it without jtfarm, apply this patch and run the command after it:"
+    }
+}
 
 /// The diff that has the effect of the reproducer's disturbances, if there is one.
 pub fn patch(report: &Report) -> Option<&str> {

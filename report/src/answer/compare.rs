@@ -78,7 +78,8 @@ fn effect(Ratio { estimate, low, high }: Ratio) -> Option<String> {
             times(low),
             times(high)
         )),
-        None => (low > 0.0).then(|| format!("B fails at least {}× as often as A (95% bound)", times(low))),
+        // A lower bound that is printed as 1.0 or less says nothing of B.
+        None => (low >= 1.05).then(|| format!("B fails at least {}× as often as A (95% bound)", times(low))),
     }
 }
 

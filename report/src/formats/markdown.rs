@@ -9,7 +9,7 @@ use jtfarm_model::text::{counted, printable, printable_lines};
 use jtfarm_model::{CellReport, SignatureReport};
 
 use super::Document;
-use crate::answer::{PATCH_INTRODUCTION, Statement, patch};
+use crate::answer::{Statement, patch, patch_introduction};
 use crate::causes::{cells_by_test, runs_by_cell};
 use crate::chance::sample;
 use crate::findings::{Finding, findings};
@@ -108,7 +108,9 @@ pub fn render(document: &Document) -> String {
     {
         parts.push(block("text", &[headline].into_iter().chain(details).join("\n  ")));
     }
-    parts.extend(patch(report).map(|patch| format!("{PATCH_INTRODUCTION}\n\n{}", block("diff", patch))));
+    parts.extend(
+        patch(report).map(|patch| format!("{}\n\n{}", patch_introduction(patch), block("diff", patch))),
+    );
     parts.extend(reproducer.iter().map(|command| block("sh", command)));
     if report.signatures.is_empty() {
         parts.push(table(report.cells.iter().map(|cell| (cell, cell.tally.into())), most_rows));

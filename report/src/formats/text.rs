@@ -9,7 +9,7 @@ use jtfarm_model::text::{counted, printable, printable_lines};
 use jtfarm_model::{Answer, CampaignState, CellReport, FailureKind, Report, SignatureReport};
 
 use super::Document;
-use crate::answer::{PATCH_INTRODUCTION, Statement, patch};
+use crate::answer::{Statement, patch, patch_introduction};
 use crate::findings::{Finding, findings};
 use crate::hints::CoordinatorOption;
 use crate::naming::{Naming, reason};
@@ -37,7 +37,7 @@ pub fn render(document: &Document) -> String {
         document.gate().and_then(|gate| gate.statement()).map(|it| answer(&it)).unwrap_or_default(),
         document.answer().map(|statement| answer(&statement)).unwrap_or_default(),
         patch(report)
-            .map(|it| format!("{PATCH_INTRODUCTION}\n\n{}\n", printable_lines(it)))
+            .map(|it| format!("{}\n\n{}\n", patch_introduction(it), printable_lines(it)))
             .unwrap_or_default(),
         reproducer.as_ref().map(|command| format!("{}\n", printable(command))).unwrap_or_default(),
         coordinator.add_to(&next_step(report)),

@@ -39,7 +39,7 @@ fn search(document: &Document, search: &Search, site: Site) -> Markup {
         } }
         @if let Some(found) = &search.reproducer {
             (sites(found))
-            (patch(found, crate::answer::PATCH_INTRODUCTION))
+            (patch(found, crate::answer::patch_introduction(&found.patch)))
             @if let Some(text) = &document.reproducer { (command(text)) p { "This is the command of run " (run(found)) "." } }
         }
         @for found in &search.others {
