@@ -83,11 +83,22 @@ def patched_failures(data: str, case: Case, top: Path, found: dict[str, Any]) ->
     """How many runs under jtreg have the answer's signature."""
     subprocess.run(["git", "apply"], input=found["patch"], text=True, cwd=top, check=True)
     try:
-        flags = f"--flags={' '.join(found['added'])}"
+        flags = f"--flags={' '.join([*found['added'], *patched_modules(data, case, top, found['patch'])])}"
         report = jtfarm(data, "run", "--no-replay", "--slots", SLOTS, "--jdk", case.jdk, "-n", PATCHED_RUNS, flags, *hang_limit(found), case.test)
         return sum(it["count"] for it in report["signatures"] if it["id"] == found["signature"])
     finally:
         subprocess.run(["git", "apply", "--reverse"], input=found["patch"], text=True, cwd=top, check=True)
+
+
+def patched_modules(data: str, case: Case, top: Path, patch: str) -> list[str]:
+    """Compiles the patched files of the JDK, which takes the place of building it again. Gives the JVM's options."""
+    options = set()
+    for path, root, module in re.findall(r"^\+\+\+ b/((src/([^/]+)/[^/]+/classes)/.*)", patch, re.M):
+        classes = f"{data}/patched/{module}"
+        javac = [f"{case.jdk}/bin/javac", "-nowarn", "-implicit:none", "-Xprefer:newer", f"--patch-module={module}={top / root}"]
+        subprocess.run([*javac, "-d", classes, top / path], check=True)
+        options.add(f"--patch-module={module}={classes}")
+    return sorted(options)
 
 
 def hang_limit(found: dict[str, Any]) -> list[str]:
