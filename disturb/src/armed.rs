@@ -165,16 +165,22 @@ impl Armed {
         let observed = self.scope.observed().filter(|_| can_patch);
         let patch = observed.and_then(|(_, seen)| patch(&self.scope.program, seen, &sites, &self.top));
         disturbances.extend(timeout.map(|seconds| Disturbance::Timeout { seconds }));
-        Effect::Disturbed(Disturbed { disturbances, patch: patch.unwrap_or_default() })
+        let held_millis = held_millis(wanted, &hits);
+        Effect::Disturbed(Disturbed { disturbances, patch: patch.unwrap_or_default(), held_millis })
     }
+}
+
+/// Pauses in different threads add up too where one thread waits for the other, so each site counts at least once.
+fn held_millis(wanted: &Disturbances, hits: &[Hit]) -> u32 {
+    let millis = |hit: &Hit| u64::from(wanted.pause_millis(hit.probe));
+    let by_thread = hits.iter().map(|hit| ((hit.jvm, hit.thread), millis(hit))).into_grouping_map().sum();
+    let once_each = hits.iter().unique_by(|hit| hit.probe).map(millis).sum();
+    by_thread.into_values().fold(once_each, u64::max).try_into().unwrap_or(u32::MAX)
 }
 
 /// Whether the test may not have hung at all, since it has had less than half of its time since the last disturbance.
 fn was_only_slowed(wanted: &Disturbances, hits: &[Hit], limit_seconds: u32) -> bool {
-    let end = |hit: &Hit| match wanted.sites[hit.probe].1.action {
-        SiteAction::Pause { millis } => hit.millis + i64::from(millis),
-        SiteAction::Gc => hit.millis,
-    };
+    let end = |hit: &Hit| hit.millis + i64::from(wanted.pause_millis(hit.probe));
     let half_time = probe::now_millis() - i64::from(limit_seconds) * 500;
     let is_uncounted = |count: usize| count >= MOST_LOGGED as usize;
     hits.iter().any(|hit| end(hit) > half_time)

@@ -184,10 +184,15 @@ impl Draw<'_> {
     fn sites(&mut self, action: SiteAction, millis: u32) -> Drawn {
         let observation = self.observation;
         let budget = observation.millis.clamp(BUDGET_MILLIS.0, BUDGET_MILLIS.1).max(3 * millis);
+        let mut most_hits = budget / millis / 4;
+        // Short pauses that add up to a long one show only what the test assumes, so some runs do without those.
+        if action != SiteAction::Gc && millis < LONG_PAUSE_MILLIS && self.random.random_bool(0.5) {
+            most_hits = most_hits.min((LONG_PAUSE_MILLIS - 1) / millis);
+        }
         let (mut sites, mut spent) = (Vec::new(), 0_u32);
         for index in self.ranked(action) {
             let visits = &observation.visits[index];
-            let (hits, times) = self.hits(visits, action, (budget / millis / 4).max(1));
+            let (hits, times) = self.hits(visits, action, most_hits.max(1));
             let cost = millis.saturating_mul(times).saturating_mul(visits.jvms);
             if spent > 0 && spent.saturating_add(cost) > budget {
                 continue;

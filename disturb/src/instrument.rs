@@ -60,6 +60,11 @@ pub struct Disturbances {
 }
 
 impl Disturbances {
+    /// 0 for a collection.
+    pub fn pause_millis(&self, probe: usize) -> u32 {
+        self.sites[probe].1.action.pause_millis()
+    }
+
     fn add(&mut self, program: &Program, disturbance: Disturbance) -> Result<(), Misplaced> {
         match disturbance {
             Disturbance::Site(site) => self.sites.push((program.locate(&site)?, site)),

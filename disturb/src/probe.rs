@@ -5,7 +5,7 @@ use std::io::{self, Read};
 use std::path::Path;
 
 use itertools::Itertools;
-use jtfarm_model::{Hits, Site, SiteAction};
+use jtfarm_model::{Hits, Site};
 use noak::MString;
 use rustix::time::{ClockId, clock_gettime};
 
@@ -63,10 +63,7 @@ pub enum Probes<'a> {
 /// The class that the test's own lines call. Once it is loaded, it also serves those of the JDK if it `reaches_jdk`.
 pub fn class(logs: &Path, probes: &Probes, reaches_jdk: bool) -> io::Result<Vec<u8>> {
     let line = |site: &Site| {
-        let millis = match site.action {
-            SiteAction::Pause { millis } => millis,
-            SiteAction::Gc => 0,
-        };
+        let millis = site.action.pause_millis();
         let Hits { first, last } = site.hits.unwrap_or(Hits { first: 1, last: i32::MAX as u32 });
         format!("{millis} {first} {last} {}", site.thread.as_ref().map_or("*", |it| it.as_str()))
     };

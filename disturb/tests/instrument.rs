@@ -141,6 +141,8 @@ fn a_site_acts_in_its_thread_at_its_hit_and_its_patch_does_the_same() {
     let test = Test::observed(RACE);
     assert!(test.disturbed("gc=Race.java:48", 0).1.contains("NullPointerException"));
     assert_eq!(test.disturbed("gc=Race.java:47 pause=Race.java:34:50ms:thread=main", 0).1, "");
+    let in_loop_and_after = "pause=Race.java:8:20ms:thread=main pause=Race.java:34:50ms:thread=main";
+    assert_eq!(test.disturbed(in_loop_and_after, 0).0.held_millis, 4 * 20 + 50);
     assert_eq!(test.run("pause=Race.java:34:1s:thread=late*:hits=2", 0).unwrap().0, Effect::Void);
     let refusal = |condition| test.run(condition, 0).unwrap_err().to_string();
     assert_eq!(refusal("gc=Race.java:2"), "Race.java:2 has no code");

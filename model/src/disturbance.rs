@@ -47,6 +47,16 @@ pub enum SiteAction {
     Gc,
 }
 
+impl SiteAction {
+    /// 0 for a collection.
+    pub fn pause_millis(self) -> u32 {
+        match self {
+            Self::Pause { millis } => millis,
+            Self::Gc => 0,
+        }
+    }
+}
+
 /// Threads or processes that are stopped from outside, each of them once.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Stall {
@@ -114,6 +124,8 @@ pub struct Disturbed {
     pub disturbances: Vec<Disturbance>,
     /// A diff that does the same to the test's source. It is empty if there can be none.
     pub patch: String,
+    /// What its pauses add up to: those of one thread, or one at each site if that is more.
+    pub held_millis: u32,
 }
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]

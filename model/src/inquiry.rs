@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use strum::Display;
 
 use crate::stats::{Ratio, Sample};
-use crate::{CellId, Disturbed, InvalidPlan, Plan, Run, Setup, Variation};
+use crate::{CellId, Disturbed, InvalidPlan, LONG_PAUSE_MILLIS, Plan, Run, Setup, Variation};
 
 pub const MARGINS: std::ops::RangeInclusive<f64> = 1.05..=100.0;
 pub const TOLERANCES: std::ops::RangeInclusive<f64> = 1e-7..=1.0;
@@ -309,6 +309,16 @@ pub struct Reproducer {
     /// A diff that has the effect of its disturbances. It is empty if there is none.
     #[serde(default)]
     pub patch: String,
+    /// As in [`Disturbed`], of its last failure.
+    #[serde(default)]
+    pub held_millis: u32,
+}
+
+impl Reproducer {
+    /// How long it holds the test back, if that is so long that it shows only what the test assumes.
+    pub fn long_delay(&self) -> Option<u32> {
+        Some(self.held_millis.max(self.variation.longest_pause())).filter(|&it| it >= LONG_PAUSE_MILLIS)
+    }
 }
 
 /// A cell's results in the order of their ordinals. Decisions rest on these alone, since whichever

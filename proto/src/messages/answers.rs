@@ -32,5 +32,5 @@ messages! {
     Bisection { probabilities, samples, first_bad, is_final, confirmation }
     Confirmation { claim, older, newer, older_runs, newer_runs }
     Search { stage, reproducer, side_effects, others }
-    Reproducer { run, signature, variation, fresh, control_cell, control, patch }
+    Reproducer { run, signature, variation, fresh, control_cell, control, patch, held_millis }
 }

@@ -100,7 +100,7 @@ messages! {
     Plan { builds, suites, setups, mounts, question, rules, keep }
     Keep { passing_runs, passing_files, small_files_only, cores, live }
     Variation { flags, conditions, disturbances, after }
-    Disturbed { disturbances, patch }
+    Disturbed { disturbances, patch, held_millis }
     Conditions { cpus, load, oversubscribe, idle, memory_mib }
     Build { name, platform, debug_level, jdk, version, jtreg, stamp }
     Suite { name, root, outside, stamp, tests }

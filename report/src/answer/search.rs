@@ -23,7 +23,7 @@ pub fn statement(report: &Report, Search { stage, reproducer, side_effects, othe
     let headline = |found: &Reproducer| {
         let is_shrinking = *stage == Stage::Shrinking;
         let polluted = crate::polluters::headline(report, found).filter(|_| !is_shrinking);
-        let sentence = polluted.unwrap_or_else(|| describe(&found.variation, is_shrinking));
+        let sentence = polluted.unwrap_or_else(|| describe(found, is_shrinking));
         let test = &report.cells[found.control_cell.0 as usize].label.test;
         if has_several_tests { format!("{test}: {sentence}") } else { sentence }
     };
@@ -71,7 +71,8 @@ pub fn brief(variation: &Variation) -> String {
     [plain].into_iter().chain(Disturbance::summary(&variation.disturbances)).join(" ").trim_start().to_owned()
 }
 
-fn describe(variation: &Variation, is_shrinking: bool) -> String {
+fn describe(found: &Reproducer, is_shrinking: bool) -> String {
+    let variation = &found.variation;
     let events = variation.disturbances.iter().filter_map(event).collect_vec();
     if *variation == Variation::default() {
         return "It fails with nothing added.".to_owned();
@@ -83,13 +84,17 @@ fn describe(variation: &Variation, is_shrinking: bool) -> String {
     let plain = Variation { disturbances: Vec::new(), ..variation.clone() };
     let with = if plain == Variation::default() { String::new() } else { format!(" with {plain}") };
     let events = events.join(" and ");
-    if variation.has_long_pause() {
-        format!(
-            "Assumes that a step takes under {}: fails{with} when {events}",
-            time(variation.longest_pause())
-        )
-    } else {
-        format!("Fails{with} when {events}")
+    match found.long_delay() {
+        None => format!("Fails{with} when {events}"),
+        Some(_) if variation.has_long_pause() => {
+            format!(
+                "Assumes that a step takes under {}: fails{with} when {events}",
+                time(variation.longest_pause())
+            )
+        }
+        Some(millis) => {
+            format!("Assumes that some steps take under {} in all: fails{with} when {events}", time(millis))
+        }
     }
 }
 

@@ -150,7 +150,7 @@ fn answer(report: &Report, command: Option<&str>) -> Value {
                     "run": found.run.id(report.campaign.id), "signature": found.signature,
                     "fresh": found.fresh, "control": found.control,
                     "sites": found.variation.disturbances.iter().filter_map(site).collect::<Value>(),
-                    "condition": condition(&found.variation), "long_pause": found.variation.has_long_pause(),
+                    "condition": condition(&found.variation), "long_pause": found.long_delay().is_some(),
                     "patch": Some(&found.patch).filter(|patch| !patch.is_empty()),
                 })
             };

@@ -1,13 +1,13 @@
 //! `hunt` and `minimize`: gives runs to variations until one fails again and again, and then shrinks it.
 //!
-//! A hunt is done with a test once it has a reproducer without a long pause. One with a long pause shows only what
-//! the test assumes, so the hunt keeps it and looks for a better one for a while.
+//! A hunt is done with a test once it has a reproducer without a long delay. One with a long pause, or with short ones
+//! that add up to as much, shows only what the test assumes. The hunt keeps that and looks for a better one for a while.
 
 use std::collections::{BTreeSet, HashMap};
 
 use jtfarm_model::{
-    Answer, Candidate, CellId, MAX_RUNS, Reproducer, SearchArm, SearchState, Stage, StrategyState,
-    TargetFailure, Trials, Variation,
+    Answer, Candidate, CellId, Disturbance, MAX_RUNS, Reproducer, SearchArm, SearchState, Stage,
+    StrategyState, TargetFailure, Trials, Variation,
 };
 
 use super::allotment::{Allotment, FAILURES_IF_RELIABLE, RELIABLE_RATE};
@@ -25,6 +25,8 @@ const MOST_COMBINATIONS: u64 = 200;
 const RANDOM_RUNS_BEFORE_SETTLING: u64 = 60;
 /// And this many in all before it settles for a long pause, unless that brings the failure that it aims at.
 const RUNS_BEFORE_SETTLING: u64 = 400;
+/// It also settles once it has this many answers with a long delay, since short pauses can add up in many ways.
+const MOST_LONG_REPRODUCERS: u32 = 2;
 
 pub struct Search {
     is_hunt: bool,
@@ -43,7 +45,7 @@ struct Progress {
     has_open_arm: bool,
     short_random_runs: u64,
     has_open_random_arm: bool,
-    has_long_reproducer: bool,
+    long_reproducers: u32,
     has_short_reproducer: bool,
 }
 
@@ -60,6 +62,15 @@ struct Confirmed {
     target: TargetFailure,
     rate: f64,
     is_reliable: bool,
+}
+
+/// Whether the arm has all of the reproducer's disturbances, with pauses that are at least as long.
+fn explains(found: &Reproducer, arm: &SearchArm) -> bool {
+    let is_in_arm = |needed: &Disturbance| {
+        let shortened = |own: &Disturbance| own.clone().shortened_to(needed.millis().unwrap_or(0));
+        needed.is_timeout() || arm.variation.disturbances.iter().any(|own| shortened(own) == *needed)
+    };
+    found.control_cell == arm.base && found.variation.disturbances.iter().all(is_in_arm)
 }
 
 impl Search {
@@ -105,8 +116,8 @@ impl Search {
         }
         for found in &self.found {
             let test = tests.entry(cells.test_name(found.control_cell)).or_default();
-            test.has_long_reproducer |= found.variation.has_long_pause();
-            test.has_short_reproducer |= !found.variation.has_long_pause();
+            test.long_reproducers += u32::from(found.long_delay().is_some());
+            test.has_short_reproducer |= found.long_delay().is_none();
         }
         (0..self.arms.controls as u32).map(|base| tests[cells.test_name(CellId(base))]).collect()
     }
@@ -114,12 +125,15 @@ impl Search {
     fn is_done_with(&self, test: Progress) -> bool {
         let has_looked_on = !test.awaits_disturbances()
             && (self.is_aimed || !test.has_open_random_arm || test.runs >= RUNS_BEFORE_SETTLING);
-        test.has_short_reproducer || test.has_long_reproducer && has_looked_on
+        test.has_short_reproducer
+            || test.long_reproducers >= if has_looked_on { 1 } else { MOST_LONG_REPRODUCERS }
     }
 
     fn may_try(&self, arm: &SearchArm, progress: &[Progress]) -> bool {
         let test = progress[arm.base.0 as usize];
-        !(self.is_done_with(test) || test.has_long_reproducer && arm.variation.has_long_pause())
+        let is_no_better =
+            || arm.variation.has_long_pause() || self.found.iter().any(|found| explains(found, arm));
+        !(self.is_done_with(test) || test.long_reproducers > 0 && is_no_better())
     }
 
     /// The one that fails most comes last.
@@ -219,7 +233,7 @@ impl Strategy for Search {
 
     fn answer(&self, cells: &dyn Cells) -> Answer {
         let mut found = self.found.clone();
-        found.sort_by_key(|it| it.variation.has_long_pause());
+        found.sort_by_key(Reproducer::long_delay);
         let is_over = |test: Progress| self.is_done_with(test) || !test.has_open_arm;
         let stage = match &self.shrink {
             Some(shrink) if found.is_empty() => {

@@ -10,8 +10,8 @@
 use std::collections::BTreeMap;
 
 use jtfarm_model::{
-    CellId, Disturbance, MAX_RUNS, Measuring, Reproducer, ShrinkState, Stage, Subset, TargetFailure, Trials,
-    Variation,
+    CellId, Disturbance, Disturbed, MAX_RUNS, Measuring, Reproducer, ShrinkState, Stage, Subset,
+    TargetFailure, Trials, Variation,
 };
 
 use super::shorten::{self, Shortening};
@@ -393,7 +393,7 @@ impl Shrink {
     pub fn reproducer(&self) -> Option<Reproducer> {
         let (variation, trials) = self.smallest();
         let (run, signature) = trials.example(&self.target)?;
-        let patch = trials.failures[&signature].disturbed.patch.clone();
+        let Disturbed { patch, held_millis, .. } = trials.failures[&signature].disturbed.clone();
         let sample = |trials: Option<&Trials>| trials.map(|it| it.sample(&self.target)).unwrap_or_default();
         let measuring = self.measuring.as_ref();
         let fresh = sample(measuring.map(|it| &it.fresh));
@@ -404,6 +404,7 @@ impl Shrink {
             fresh,
             control_cell: self.base,
             patch,
+            held_millis,
             control: sample(measuring.and_then(|it| it.control.as_ref())),
         })
     }

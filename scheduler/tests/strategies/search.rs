@@ -171,7 +171,7 @@ fn hunt_for_line(needed: u32, by_itself: f64, seed: u64) -> (Search, u64) {
         let under_lines = |lines: std::ops::Range<u32>| {
             let disturbances =
                 lines.map(|line| format!("pause=A.java:{line}:{millis}ms").parse().unwrap()).collect();
-            Symptom { disturbed: Disturbed { disturbances, patch: String::new() }, ..failure("race") }
+            Symptom { disturbed: Disturbed { disturbances, ..Disturbed::default() }, ..failure("race") }
         };
         let is_at_the_line = |it: &Disturbance| matches!(it, Disturbance::Site(Site { line: 7, .. }) if it.millis() >= Some(needed));
         Some(if variation.is_random() {
@@ -211,6 +211,42 @@ fn a_failure_that_needs_a_long_pause_is_the_answer_only_after_more_of_a_search()
         (Stage::Done, conditions("pause=A.java:7:1s"), vec![])
     );
     assert!((400..700).contains(&runs), "{runs}");
+}
+
+#[test]
+fn short_pauses_that_add_up_are_a_long_delay_and_the_hunt_goes_on_for_a_race() {
+    // Lines 1 and 2 together outlast a timeout, and line 7 has a race that random runs seldom come upon.
+    let hunt = |rate_of_race: f64| {
+        let candidates =
+            vec![Candidate { group: "random".to_owned(), variation: conditions("disturb=pauses") }];
+        let (found, _) = search(&Question::Hunt(Hunt { candidates }), 1, |variation| {
+            let symptom = |name: &str, words: &str, held_millis| {
+                let disturbances = conditions(words).disturbances;
+                Symptom {
+                    disturbed: Disturbed { disturbances, held_millis, ..Disturbed::default() },
+                    ..failure(name)
+                }
+            };
+            let has = |word: &str| f64::from(variation.to_string().contains(word));
+            let (slow, race) = match variation.is_random() {
+                true => (0.5, rate_of_race),
+                false => (has("A.java:1:300ms") * has("A.java:2:300ms"), has("A.java:7:")),
+            };
+            Some(vec![
+                (
+                    symptom("slow", "pause=A.java:1:300ms pause=A.java:2:300ms pause=A.java:3:300ms", 600),
+                    slow,
+                ),
+                (symptom("race", "pause=A.java:7:30ms", 30), race),
+            ])
+        });
+        assert_eq!(found.stage, Stage::Done);
+        let all = found.reproducer.into_iter().chain(found.others);
+        all.map(|it| (it.long_delay(), it.signature)).collect::<Vec<_>>()
+    };
+    let slow = (Some(600), "slow".to_owned());
+    assert_eq!(hunt(0.02), [(None, "race".to_owned()), slow.clone()]);
+    assert_eq!(hunt(0.0), [slow]);
 }
 
 #[test]

@@ -130,6 +130,7 @@ structs! {
         #[prost(uint32, tag = 5)] control_cell: u32,
         #[prost(message, optional, tag = 6)] control: Option<Sample>,
         #[prost(string, tag = 7)] patch: String,
+        #[prost(uint32, tag = 8)] held_millis: u32,
     }
 }
 

@@ -104,6 +104,7 @@ structs! {
     Disturbed {
         #[prost(string, repeated, tag = 1)] disturbances: Vec<String>,
         #[prost(string, tag = 2)] patch: String,
+        #[prost(uint32, tag = 3)] held_millis: u32,
     }
     Mount {
         #[prost(string, tag = 1)] path: String,
