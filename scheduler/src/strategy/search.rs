@@ -158,9 +158,14 @@ impl Search {
         confirmed
     }
 
-    /// Takes the arms' results, and then starts to shrink one or gives them more runs.
+    /// Takes the arms' results, and then starts to shrink one or gives them more runs. The test that is being shrunk is
+    /// left alone, and the others go on, since a shrink can take minutes and seldom fills the slots.
     fn explore(&mut self, cells: &mut dyn Cells) {
-        for arm in &mut self.arms.all {
+        let is_free = self.free_cells(cells);
+        if !is_free.contains(&true) {
+            return;
+        }
+        for arm in self.arms.all.iter_mut().filter(|arm| is_free[arm.base.0 as usize]) {
             let taken = arm.trials.as_mut().map_or(0, |trials| gather(trials, cells, u64::MAX));
             arm.wanted = if is_open(arm, cells) { arm.wanted.saturating_sub(taken) } else { 0 };
         }
@@ -172,27 +177,38 @@ impl Search {
         };
         let (waiting, mut due): (Vec<_>, Vec<_>) =
             self.confirmed(&progress, cells).into_iter().partition(can_wait);
-        if let Some(Confirmed { arm, target, .. }) = due.pop() {
-            let arm = &self.arms.all[arm];
-            let (failing, control) =
-                (arm.trials.clone().expect("it has failed"), self.arms.control(arm).clone());
-            self.shrink = Some(Shrink::new(&arm.variation, target, failing, control));
-            self.arms.all.iter_mut().for_each(|arm| arm.wanted = 0);
+        if let Some(confirmed) = due.pop().filter(|_| self.shrink.is_none()) {
+            self.begin_shrinking(confirmed, cells);
         } else {
             self.add_arms(&waiting, cells);
             // A test that is known to fail at times needs no more flags, but the disturbance that makes it certain.
             let unreliable = waiting.iter().filter(|it| it.rate < RELIABLE_RATE);
             let failing: BTreeSet<CellId> = unreliable.map(|it| self.arms.all[it.arm].base).collect();
             let is_allowed = |arm: &SearchArm| {
-                self.may_try(arm, &progress)
+                is_free[arm.base.0 as usize]
+                    && self.may_try(arm, &progress)
                     && !(failing.contains(&arm.base) && arm.variation.disturbances.is_empty())
             };
             let is_allowed = self.arms.all.iter().map(is_allowed).collect();
             Allotment { is_allowed, runs_controls: self.is_hunt }.fill_slots(&mut self.arms, cells);
         }
-        for arm in &self.arms.all {
+        for arm in self.arms.all.iter().filter(|arm| is_free[arm.base.0 as usize]) {
             arm.trials.iter().for_each(|trials| cells.want(trials.cell, arm.wanted));
         }
+    }
+
+    /// For each of the plan's cells, whether its test is another than the one that is being shrunk.
+    fn free_cells(&self, cells: &dyn Cells) -> Vec<bool> {
+        let busy = self.shrink.as_ref().map(|shrink| cells.test_name(shrink.base()));
+        (0..self.arms.controls as u32).map(|base| Some(cells.test_name(CellId(base))) != busy).collect()
+    }
+
+    fn begin_shrinking(&mut self, Confirmed { arm, target, .. }: Confirmed, cells: &dyn Cells) {
+        let arm = &self.arms.all[arm];
+        let (failing, control) = (arm.trials.clone().expect("it has failed"), self.arms.control(arm).clone());
+        self.shrink = Some(Shrink::new(&arm.variation, target, failing, control));
+        let is_free = self.free_cells(cells);
+        self.arms.all.iter_mut().filter(|arm| !is_free[arm.base.0 as usize]).for_each(|arm| arm.wanted = 0);
     }
 
     fn add_arms(&mut self, waiting: &[Confirmed], cells: &dyn Cells) {
@@ -213,9 +229,7 @@ impl Search {
 
 impl Strategy for Search {
     fn steer(&mut self, cells: &mut dyn Cells) {
-        if self.shrink.is_none() {
-            self.explore(cells);
-        }
+        self.explore(cells);
         let Some(shrink) = &mut self.shrink else { return };
         shrink.steer(cells);
         if let Some(cell) = shrink.false_lead() {

@@ -114,6 +114,11 @@ impl Shrink {
         Ok(Self { base, parts, target, tried, best, chosen_on, shortened, measuring })
     }
 
+    /// The plan's cell that it varies.
+    pub fn base(&self) -> CellId {
+        self.base
+    }
+
     fn kept(&self) -> &Subset {
         &self.tried[self.best].0
     }

@@ -279,3 +279,20 @@ fn a_hunt_goes_on_until_each_test_has_its_answer() {
         assert!(stage == Stage::Done && found == expected && runs < 150, "{found:?} {runs}");
     }
 }
+
+#[test]
+fn other_tests_are_searched_while_one_is_shrunk() {
+    let candidates = vec![Candidate { group: "own".to_owned(), variation: flags("-a -b -c -d") }];
+    let behave = |base: CellId, variation: &Variation| {
+        Some(vec![(failure("bug"), f64::from(base == CellId(0) && has(variation, "-a")))])
+    };
+    let mut coins = Coins { has_two_tests: true, ..Coins::new(2, 0, &behave) };
+    let mut hunt = strategy(&Question::Hunt(Hunt { candidates }), 2, false);
+    let mut runs_of_other_at = |stage: Stage| loop {
+        assert_ne!(coins.serve(&mut *hunt, 2, &|_, _| None), 0);
+        if matches!(hunt.answer(&coins), Answer::Hunt(search) if search.stage == stage) {
+            break coins.cells[1].taken;
+        }
+    };
+    assert!(runs_of_other_at(Stage::Shrinking) + 2 < runs_of_other_at(Stage::Measuring));
+}
