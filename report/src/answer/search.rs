@@ -84,9 +84,10 @@ fn describe(found: &Reproducer, is_shrinking: bool) -> String {
     let plain = Variation { disturbances: Vec::new(), ..variation.clone() };
     let with = if plain == Variation::default() { String::new() } else { format!(" with {plain}") };
     let events = events.join(" and ");
+    let has_one_pause = variation.disturbances.iter().filter_map(Disturbance::millis).count() == 1;
     match found.long_delay() {
         None => format!("Fails{with} when {events}"),
-        Some(_) if variation.has_long_pause() => {
+        Some(_) if variation.has_long_pause() && has_one_pause => {
             format!(
                 "Assumes that a step takes under {}: fails{with} when {events}",
                 time(variation.longest_pause())
