@@ -48,6 +48,8 @@ pub struct Allotment {
     /// For each arm, whether it may have runs at all.
     pub is_allowed: Vec<bool>,
     pub runs_controls: bool,
+    /// Another test is being shrunk, which must not have to wait for a slot.
+    pub leaves_half_of_slots: bool,
 }
 
 impl Allotment {
@@ -97,7 +99,7 @@ impl Allotment {
         }
     }
 
-    /// Raises what the arms want until there are more runs than slots.
+    /// Raises what the arms want until there are more runs than the slots that they may have.
     pub fn fill_slots(&self, arms: &mut Arms, cells: &mut dyn Cells) {
         let indexes = 0..arms.all.len();
         let plain = arms.all.iter().filter(|arm| arm.variation.disturbances.is_empty()).count();
@@ -113,7 +115,11 @@ impl Allotment {
         let has_failed = arms.all.iter().any(|arm| arms.count(arm, false, cells) > 0);
         let usual = usual.filter(|_| has_plain_candidates && !has_failed);
         let ahead = usual.map_or(0, |millis| (AHEAD_MILLIS / millis.max(1)).saturating_mul(cells.slots()));
-        while wanted <= cells.slots() + ahead.min(MOST_RUNS_AHEAD) {
+        let enough = match self.leaves_half_of_slots {
+            true => cells.slots() / 2,
+            false => cells.slots() + 1 + ahead.min(MOST_RUNS_AHEAD),
+        };
+        while wanted < enough {
             let all = &arms.all;
             let runs = |arm: &SearchArm| arm.runs() + u64::from(arm.wanted);
             let time = |arm: &SearchArm| {

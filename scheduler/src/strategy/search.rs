@@ -190,7 +190,12 @@ impl Search {
                     && !(failing.contains(&arm.base) && arm.variation.disturbances.is_empty())
             };
             let is_allowed = self.arms.all.iter().map(is_allowed).collect();
-            Allotment { is_allowed, runs_controls: self.is_hunt }.fill_slots(&mut self.arms, cells);
+            Allotment {
+                is_allowed,
+                runs_controls: self.is_hunt,
+                leaves_half_of_slots: self.shrink.is_some(),
+            }
+            .fill_slots(&mut self.arms, cells);
         }
         for arm in self.arms.all.iter().filter(|arm| is_free[arm.base.0 as usize]) {
             arm.trials.iter().for_each(|trials| cells.want(trials.cell, arm.wanted));

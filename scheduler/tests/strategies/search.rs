@@ -288,11 +288,13 @@ fn other_tests_are_searched_while_one_is_shrunk() {
     };
     let mut coins = Coins { has_two_tests: true, ..Coins::new(2, 0, &behave) };
     let mut hunt = strategy(&Question::Hunt(Hunt { candidates }), 2, false);
-    let mut runs_of_other_at = |stage: Stage| loop {
-        assert_ne!(coins.serve(&mut *hunt, 2, &|_, _| None), 0);
-        if matches!(hunt.answer(&coins), Answer::Hunt(search) if search.stage == stage) {
-            break coins.cells[1].taken;
-        }
+    let mut runs_of_other_at = |stage: Stage| {
+        let has_come = (0..100).any(|_| {
+            coins.serve(&mut *hunt, 2, &|_, _| None);
+            matches!(hunt.answer(&coins), Answer::Hunt(search) if search.stage == stage)
+        });
+        assert!(has_come, "{stage}");
+        coins.cells[1].taken
     };
     assert!(runs_of_other_at(Stage::Shrinking) + 2 < runs_of_other_at(Stage::Measuring));
 }
