@@ -190,6 +190,22 @@ fn a_paused_thread_stays_runnable_and_keeps_its_interrupt() {
 }
 
 #[test]
+fn a_security_manager_is_not_asked_about_a_pause() {
+    let test = Test::observed(
+        r#"public class Race {
+            public static void main(String[] args) {
+                if (Runtime.version().feature() > 17) return;
+                System.setSecurityManager(new SecurityManager() { public void checkRead(String file) { if (!file.endsWith(".class")) throw new Error(file); } });
+                long start = System.nanoTime();
+                if (System.nanoTime() - start < 0) throw new Error();
+            }
+        }"#,
+    );
+    // Only a run that fails has a patch.
+    assert_eq!(test.disturbed("pause=Race.java:3:10ms pause=Race.java:6:100ms", 0).0.patch, "");
+}
+
+#[test]
 fn a_line_of_the_jdk_can_be_a_site_once_the_test_has_borne_probes_there() {
     // The weak reference is all that is left of the object once `add` has begun.
     let test = Test::observed(
