@@ -1,7 +1,8 @@
 //! `hunt` and `minimize`: gives runs to variations until one fails again and again, and then shrinks it.
 //!
-//! A hunt is done with a test once it has a reproducer without a long delay. One with a long pause, or with short ones
-//! that add up to as much, shows only what the test assumes. The hunt keeps that and looks for a better one for a while.
+//! A hunt is done with a test once it has a good reproducer. One with a long delay shows only what the test assumes,
+//! and one whose disturbances make it fail only at times is probably at the wrong line. The hunt keeps such a weak
+//! one, and looks for a better one for a while.
 
 use std::collections::{BTreeSet, HashMap};
 
@@ -23,10 +24,10 @@ const MOST_COMBINATIONS: u64 = 200;
 /// A test gets this many runs with short random disturbances before the hunt settles for a failure that comes
 /// only at times, or only after a long pause.
 const RANDOM_RUNS_BEFORE_SETTLING: u64 = 60;
-/// And this many in all before it settles for a long pause, unless that brings the failure that it aims at.
+/// And this many in all before it settles for a weak reproducer, unless that brings the failure that it aims at.
 const RUNS_BEFORE_SETTLING: u64 = 400;
-/// It also settles once it has this many answers with a long delay, since short pauses can add up in many ways.
-const MOST_LONG_REPRODUCERS: u32 = 2;
+/// It also settles once it has this many weak ones, since there may be any number of them.
+const MOST_WEAK_REPRODUCERS: u32 = 3;
 
 pub struct Search {
     is_hunt: bool,
@@ -45,8 +46,9 @@ struct Progress {
     has_open_arm: bool,
     short_random_runs: u64,
     has_open_random_arm: bool,
-    long_reproducers: u32,
-    has_short_reproducer: bool,
+    has_long_reproducer: bool,
+    weak_reproducers: u32,
+    has_good_reproducer: bool,
 }
 
 impl Progress {
@@ -62,6 +64,11 @@ struct Confirmed {
     target: TargetFailure,
     rate: f64,
     is_reliable: bool,
+}
+
+/// Flags are not held to this, since few make a failure certain.
+fn is_unreliable(found: &Reproducer) -> bool {
+    !found.variation.disturbances.is_empty() && found.fresh.estimate() < RELIABLE_RATE
 }
 
 /// Whether the arm has all of the reproducer's disturbances, with pauses that are at least as long.
@@ -116,8 +123,10 @@ impl Search {
         }
         for found in &self.found {
             let test = tests.entry(cells.test_name(found.control_cell)).or_default();
-            test.long_reproducers += u32::from(found.long_delay().is_some());
-            test.has_short_reproducer |= found.long_delay().is_none();
+            let is_weak = found.long_delay().is_some() || is_unreliable(found);
+            test.has_long_reproducer |= found.long_delay().is_some();
+            test.weak_reproducers += u32::from(is_weak);
+            test.has_good_reproducer |= !is_weak;
         }
         (0..self.arms.controls as u32).map(|base| tests[cells.test_name(CellId(base))]).collect()
     }
@@ -125,15 +134,15 @@ impl Search {
     fn is_done_with(&self, test: Progress) -> bool {
         let has_looked_on = !test.awaits_disturbances()
             && (self.is_aimed || !test.has_open_random_arm || test.runs >= RUNS_BEFORE_SETTLING);
-        test.has_short_reproducer
-            || test.long_reproducers >= if has_looked_on { 1 } else { MOST_LONG_REPRODUCERS }
+        test.has_good_reproducer
+            || test.weak_reproducers >= if has_looked_on { 1 } else { MOST_WEAK_REPRODUCERS }
     }
 
     fn may_try(&self, arm: &SearchArm, progress: &[Progress]) -> bool {
         let test = progress[arm.base.0 as usize];
-        let is_no_better =
-            || arm.variation.has_long_pause() || self.found.iter().any(|found| explains(found, arm));
-        !(self.is_done_with(test) || test.long_reproducers > 0 && is_no_better())
+        !(self.is_done_with(test)
+            || test.has_long_reproducer && arm.variation.has_long_pause()
+            || test.weak_reproducers > 0 && self.found.iter().any(|found| explains(found, arm)))
     }
 
     /// The one that fails most comes last.
@@ -252,7 +261,7 @@ impl Strategy for Search {
 
     fn answer(&self, cells: &dyn Cells) -> Answer {
         let mut found = self.found.clone();
-        found.sort_by_key(Reproducer::long_delay);
+        found.sort_by_key(|it| (it.long_delay(), is_unreliable(it)));
         let is_over = |test: Progress| self.is_done_with(test) || !test.has_open_arm;
         let stage = match &self.shrink {
             Some(shrink) if found.is_empty() => {

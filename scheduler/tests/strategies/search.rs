@@ -250,6 +250,30 @@ fn short_pauses_that_add_up_are_a_long_delay_and_the_hunt_goes_on_for_a_race() {
 }
 
 #[test]
+fn a_site_that_makes_it_fail_only_at_times_gives_way_to_one_that_makes_it_certain() {
+    let candidates = vec![Candidate { group: "random".to_owned(), variation: conditions("disturb=pauses") }];
+    let question = Question::Hunt(Hunt { candidates });
+    let under = |words: &str| {
+        let disturbances = conditions(words).disturbances;
+        Symptom { disturbed: Disturbed { disturbances, ..Disturbed::default() }, ..failure("race") }
+    };
+    let (weak, certain) = ("pause=A.java:1:30ms", "pause=A.java:7:30ms");
+    let behave = |_, variation: &Variation| {
+        Some(match variation.to_string() {
+            _ if variation.is_random() => vec![(under(weak), 0.3)],
+            words if words == weak => vec![(failure("race"), 0.6)],
+            words => vec![(failure("race"), f64::from(words == certain))],
+        })
+    };
+    // The random arm comes upon the right line only long after the first has been measured.
+    let late = |cell, run| (cell == CellId(1) && (200..210).contains(&run)).then(|| under(certain));
+    let (Answer::Hunt(search), _) = ask_with(&question, 1, 5000, 1, &behave, &late) else { panic!() };
+    let all: Vec<_> =
+        search.reproducer.iter().chain(&search.others).map(|it| it.variation.to_string()).collect();
+    assert_eq!(all, [certain, weak]);
+}
+
+#[test]
 fn a_test_that_only_misses_a_short_time_limit_has_no_reproducer() {
     let question = Question::Minimize(conditions("gc=A.java:1 gc=A.java:2 timeout=9s"));
     let hunt = |hangs: fn(&Variation) -> bool| {
