@@ -22,6 +22,7 @@ from common import JTFARM, jtfarm, setting
 SLOTS = 2
 PATCHED_RUNS = 10
 LOOK_SECONDS = 2
+RELIABLE_RATE = 0.8
 
 
 @dataclass
@@ -50,8 +51,12 @@ def is_real(data: str, case: Case, run: str) -> bool:
     return any(map(case.match.search, output))
 
 
+def is_reliable(found: dict[str, Any]) -> bool:
+    return bool(found["fresh"]["failures"] >= RELIABLE_RATE * found["fresh"]["trials"])
+
+
 def hunt(data: str, case: Case, seconds: int) -> Hunt:
-    """It is ended once it has measured an answer with the real failure, since it would only look for a better one."""
+    """It is ended once it has measured a reliable answer with the real failure, since it would only look for a shorter delay."""
     options = ["--slots", str(SLOTS), "--jdk", case.jdk, "--duration", f"{seconds}s"]
     command = [JTFARM, "--data-dir", data, "hunt", *options, str(case.test)]
     earlier = len(jtfarm(data, "list"))
@@ -73,7 +78,7 @@ def hunt(data: str, case: Case, seconds: int) -> Hunt:
                 first_failure = time.perf_counter() - start
             answers = [report["reproducer"], *report["others"]] if report["stage"] in ("searching", "done") or is_over else []
             found = next((it for it in answers if it and real.get(it["signature"])), None)
-            if is_over or found:
+            if is_over or found and is_reliable(found):
                 process.send_signal(signal.SIGINT)
                 runs = sum(report["totals"].values())
                 return Hunt(time.perf_counter() - start, runs, first_failure, found)

@@ -109,7 +109,7 @@ impl Test {
         self.directory.path().join(name)
     }
 
-    /// Also gives the first line of its error output.
+    /// Also gives the first line of its error output that is no warning.
     fn run(&self, condition: &str, seed: u64) -> Result<(Effect, String), CannotDisturb> {
         let run = TempDir::new().unwrap();
         succeed(Command::new("cp").arg("-r").arg(self.path("classes")).arg(run.path()));
@@ -125,7 +125,8 @@ impl Test {
         armed.watch(shell.id() as i32).unwrap();
         let end = if shell.wait().unwrap().success() { RunEnd::Passed } else { RunEnd::Failed };
         let errors = fs::read_to_string(classes.join("errors")).unwrap();
-        Ok((armed.finish(end, started.elapsed()), errors.lines().next().unwrap_or_default().to_owned()))
+        let error = errors.lines().find(|line| !line.starts_with("WARNING")).unwrap_or_default();
+        Ok((armed.finish(end, started.elapsed()), error.to_owned()))
     }
 
     fn disturbed(&self, condition: &str, seed: u64) -> (Disturbed, String) {
@@ -201,8 +202,7 @@ fn a_security_manager_is_not_asked_about_a_pause() {
             }
         }"#,
     );
-    // Only a run that fails has a patch.
-    assert_eq!(test.disturbed("pause=Race.java:3:10ms pause=Race.java:6:100ms", 0).0.patch, "");
+    assert_eq!(test.disturbed("pause=Race.java:3:10ms pause=Race.java:6:100ms", 0).1, "");
 }
 
 #[test]
