@@ -106,11 +106,12 @@ pub struct Hits {
     pub last: u32,
 }
 
-/// Hashes of a line of source and of the line before it, by which it is found after it has moved.
+/// Hashes of a line of source and of the lines around it, by which it is found after it has moved.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct LineText {
     pub own: u32,
     pub previous: u32,
+    pub next: u32,
 }
 
 /// Thread names, with `*` for any text and `?` for any one character.
@@ -199,19 +200,23 @@ impl Hits {
 }
 
 impl LineText {
+    /// Of each hash, which is five hex digits.
+    const BITS: u32 = 20;
+
     fn parse(text: &str) -> Option<Self> {
-        let number = u64::from_str_radix(text, 16).ok().filter(|_| text.len() == 12)?;
-        Some(Self { own: (number >> 24) as u32, previous: number as u32 & 0xff_ffff })
+        let number = u64::from_str_radix(text, 16).ok().filter(|_| text.len() == 15)?;
+        let [own, previous, next] = [2, 1, 0].map(|place| (number >> (place * Self::BITS)) as u32 & 0xf_ffff);
+        Some(Self { own, previous, next })
     }
 
     /// White space does not count.
-    pub fn of(line: &str, previous: &str) -> Self {
+    pub fn of(previous: &str, line: &str, next: &str) -> Self {
         let hash = |line: &str| {
-            let [a, b, c, ..] =
+            let [a, b, c, d, ..] =
                 *blake3::hash(line.split_whitespace().collect::<String>().as_bytes()).as_bytes();
-            u32::from_be_bytes([0, a, b, c])
+            u32::from_be_bytes([a, b, c, d]) >> (u32::BITS - Self::BITS)
         };
-        Self { own: hash(line), previous: hash(previous) }
+        Self { own: hash(line), previous: hash(previous), next: hash(next) }
     }
 }
 
@@ -268,7 +273,7 @@ fn parse_site(text: &str, is_pause: bool) -> Result<Site, &'static str> {
             Some(("hits", hits)) => set_once(&mut site.hits, parse_hits(hits)?)?,
             Some(("text", hash)) => {
                 let text =
-                    LineText::parse(hash).ok_or("needs the 12 hex digits after text= that hunt printed")?;
+                    LineText::parse(hash).ok_or("needs the 15 hex digits after text= that hunt printed")?;
                 set_once(&mut site.text, text)?
             }
             _ => return Err("may end only in :thread=NAME, :hits=FIRST-LAST and :text=HASH"),
@@ -356,7 +361,9 @@ impl fmt::Display for Disturbance {
                 if let Some(hits) = hits {
                     write!(formatter, ":hits={hits}")?;
                 }
-                text.map_or(Ok(()), |text| write!(formatter, ":text={:06x}{:06x}", text.own, text.previous))
+                text.map_or(Ok(()), |LineText { own, previous, next }| {
+                    write!(formatter, ":text={own:05x}{previous:05x}{next:05x}")
+                })
             }
             Self::Stall(Stall { target, millis, after_millis, hits }) => {
                 let target = match target {
@@ -393,7 +400,7 @@ mod tests {
     #[test]
     fn words_read_back_as_they_are_printed() {
         for word in [
-            "pause=a/B.java:42:100ms:thread=pool-*-thread-?:hits=2-5:text=00ab01020304",
+            "pause=a/B.java:42:100ms:thread=pool-*-thread-?:hits=2-5:text=00ab01020304050",
             "gc=B.java:1:hits=3",
             "stall=C2*:1500ms:after=20ms",
             "stall=children:30ms:hits=2",
