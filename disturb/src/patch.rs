@@ -6,7 +6,7 @@ use std::fs;
 use std::path::Path;
 
 use itertools::Itertools;
-use jtfarm_model::{Hits, Site, SiteAction};
+use jtfarm_model::{Hits, LONG_PAUSE_MILLIS, Site, SiteAction};
 
 use crate::observation::Observation;
 use crate::program::Program;
@@ -32,13 +32,27 @@ pub fn patch(
         let thread = site.thread.clone().filter(|threads| !is_needless(threads));
         let index = program.line(line).number as usize - 1;
         let added = by_file.entry(path).or_default().entry(index).or_default();
-        added.extend(statement(&Site { thread, ..site.clone() }, number));
+        let action = with_margin(site.action, observation);
+        added.extend(statement(&Site { thread, action, ..site.clone() }, number));
     }
     let file = |(path, added): (&Path, _)| {
         let name = path.strip_prefix(top).ok()?.display();
         Some(format!("--- a/{name}\n+++ b/{name}\n{}", hunks(&fs::read_to_string(path).ok()?, &added)?))
     };
     by_file.into_iter().map(file).collect()
+}
+
+/// A pause that must outlast a wait may be exactly as long, and win only by the moment that the probe itself takes.
+/// A sleep lacks that moment, so it gets a fifth more. A long pause has some wait to outlast, if only in the JDK.
+fn with_margin(action: SiteAction, observation: &Observation) -> SiteAction {
+    match action {
+        SiteAction::Pause { millis }
+            if millis >= LONG_PAUSE_MILLIS || observation.timeouts.contains(&millis.into()) =>
+        {
+            SiteAction::Pause { millis: millis + millis / 5 }
+        }
+        _ => action,
+    }
 }
 
 /// Lines of Java that need no import and no field. `number` tells the sites' counters apart.
