@@ -246,7 +246,7 @@ impl Strategy for Search {
         self.explore(cells);
         let Some(shrink) = &mut self.shrink else { return };
         shrink.steer(cells);
-        if let Some(cell) = shrink.false_lead() {
+        if let Some(cell) = shrink.false_lead(cells) {
             let chosen =
                 self.arms.all.iter_mut().filter_map(|arm| arm.trials.as_mut()).find(|it| it.cell == cell);
             *chosen.expect("it started from an arm") = Trials::of(cell);

@@ -356,12 +356,15 @@ impl Shrink {
             // The JVM may refuse the test's own flags without the reproducer's.
             control.take_if(|control| cells.supply(control.cell) == Supply::Refused);
         }
-        let is_given_up = self.false_lead().is_some();
+        let is_given_up = self.false_lead(cells).is_some();
         wanted.into_iter().for_each(|(cell, runs)| cells.want(cell, if is_given_up { 0 } else { runs }));
     }
 
-    /// The cell that it started from, if the failure has stopped coming or takes nothing but the time limit.
-    pub fn false_lead(&self) -> Option<CellId> {
+    /// The cell that it started from, if the failure has stopped coming or takes nothing but the time limit, or if a
+    /// worker has found that the test cannot bear such runs.
+    pub fn false_lead(&self, cells: &dyn Cells) -> Option<CellId> {
+        let is_refused =
+            cells.supply(self.smallest().1.cell) == Supply::Refused && self.stage() != Stage::Done;
         let has_stopped = match &self.measuring {
             None => {
                 self.failures() < FAILURES_FOR_RATE
@@ -374,7 +377,7 @@ impl Shrink {
                 fresh.count >= *runs && failures(fresh) == 0 || control.as_ref().is_some_and(is_only_slow)
             }
         };
-        has_stopped.then(|| self.first_cell())
+        (has_stopped || is_refused).then(|| self.first_cell())
     }
 
     /// The cell whose failures it started from.

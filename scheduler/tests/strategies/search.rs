@@ -322,3 +322,20 @@ fn other_tests_are_searched_while_one_is_shrunk() {
     };
     assert!(runs_of_other_at(Stage::Shrinking) + 2 < runs_of_other_at(Stage::Measuring));
 }
+
+#[test]
+fn a_shrink_whose_cells_stop_running_gives_no_answer_and_makes_way_for_the_next() {
+    let candidates = vec![Candidate { group: "own".to_owned(), variation: flags("-a") }];
+    let behave = |_, variation: &Variation| Some(vec![(failure("bug"), f64::from(has(variation, "-a")))]);
+    let mut coins = Coins { has_two_tests: true, ..Coins::new(2, 0, &behave) };
+    let mut hunt = strategy(&Question::Hunt(Hunt { candidates }), 2, false);
+    let first = (0..100).find_map(|_| {
+        coins.serve(&mut *hunt, 2, &|_, _| None);
+        hunt.answer(&coins).reproducer().map(|it| it.run.cell)
+    });
+    coins.cells[first.unwrap().0 as usize].behaviour = None;
+    coins.serve(&mut *hunt, 200, &|_, _| None);
+    let Answer::Hunt(Search { reproducer, others, .. }) = hunt.answer(&coins) else { panic!() };
+    let found = reproducer.unwrap();
+    assert!(Some(found.run.cell) != first && found.fresh.trials == 12 && others.is_empty(), "{found:?}");
+}
