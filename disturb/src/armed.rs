@@ -7,8 +7,9 @@ use std::time::Duration;
 use std::{fs, io};
 
 use itertools::Itertools;
-use jtfarm_model::{Disturbance, Disturbed, SiteAction};
+use jtfarm_model::{Disturbance, Disturbed};
 
+use crate::frame_check::{LockPlace, Trial};
 use crate::instrument::Disturbances;
 use crate::jdk_classes::read_lists;
 use crate::observation::Observation;
@@ -36,6 +37,20 @@ pub struct Armed {
 pub enum Purpose {
     Observe,
     Disturb(Disturbances),
+    CheckFrames(Trial),
+}
+
+impl Purpose {
+    pub fn disturbances(&self) -> Option<&Disturbances> {
+        match self {
+            Self::Observe => None,
+            Self::Disturb(disturbances) | Self::CheckFrames(Trial { disturbances, .. }) => Some(disturbances),
+        }
+    }
+
+    pub fn lock(&self) -> Option<LockPlace> {
+        if let Self::CheckFrames(trial) = self { Some(trial.place) } else { None }
+    }
 }
 
 /// The directories of one run.
@@ -47,16 +62,16 @@ pub struct RunFiles {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum RunEnd {
+pub enum RunEnd<'a> {
     Passed,
-    Failed,
+    Failed { signature: &'a str },
     TimedOut,
 }
 
 /// What a run is worth.
 #[derive(Debug, PartialEq)]
 pub enum Effect {
-    /// It only observed, and says nothing of the disturbances.
+    /// It only observed or checked the test, and says nothing of the disturbances.
     Observed,
     /// It passed without reaching any of its sites, or its pauses alone used up its time.
     Void,
@@ -79,7 +94,7 @@ impl Armed {
         options: Vec<String>,
         top: PathBuf,
     ) -> io::Result<Self> {
-        let has_pauses = matches!(&purpose, Purpose::Disturb(it) if it.sites.iter().any(|it| it.1.action != SiteAction::Gc));
+        let has_pauses = matches!(&purpose, Purpose::Disturb(it) if it.has_pauses());
         let _ticker = has_pauses.then(|| Ticker::start(&files.hits)).transpose()?;
         Ok(Self { scope, reach, purpose, files, options, top, staller: Mutex::default(), _ticker })
     }
@@ -96,7 +111,7 @@ impl Armed {
 
     /// The time limit for an action that has this one of its own.
     pub fn limit(&self, own: Option<Duration>) -> Option<Duration> {
-        let Purpose::Disturb(disturbances) = &self.purpose else { return own };
+        let Some(disturbances) = self.purpose.disturbances() else { return own };
         own.into_iter()
             .chain(disturbances.timeout_seconds.map(|seconds| Duration::from_secs(seconds.into())))
             .min()
@@ -104,10 +119,10 @@ impl Armed {
 
     /// Call this before a JVM of the test starts. `parent` is the process that starts those, and no others.
     pub fn watch(&self, parent: i32) -> io::Result<()> {
-        let stalls = match &self.purpose {
-            Purpose::Observe => Vec::new(),
-            Purpose::Disturb(disturbances) if disturbances.stalls.is_empty() => return Ok(()),
-            Purpose::Disturb(disturbances) => disturbances.stalls.clone(),
+        let stalls = match self.purpose.disturbances() {
+            None => Vec::new(),
+            Some(disturbances) if disturbances.stalls.is_empty() => return Ok(()),
+            Some(disturbances) => disturbances.stalls.clone(),
         };
         let mut staller = self.staller.lock().expect("no holder of the lock panics");
         if staller.is_none() {
@@ -121,7 +136,19 @@ impl Armed {
         let staller = self.staller.lock().expect("no holder of the lock panics").take();
         let watched = staller.map(Staller::finish).unwrap_or_default();
         match &self.purpose {
-            Purpose::Disturb(disturbances) => self.effect(disturbances, end, &watched),
+            Purpose::Disturb(disturbances) => {
+                if let RunEnd::Failed { signature } = end
+                    && disturbances.could_show_frames(&self.scope.program)
+                {
+                    self.scope.frame_check().suspect(signature, disturbances);
+                }
+                self.effect(disturbances, end, &watched)
+            }
+            Purpose::CheckFrames(trial) => {
+                tracing::debug!(place = ?trial.place, has_passed = end == RunEnd::Passed, "checked the probe's frames");
+                self.scope.frame_check().learn(trial, end == RunEnd::Passed);
+                Effect::Observed
+            }
             Purpose::Observe => {
                 let has_passed = end == RunEnd::Passed;
                 tracing::debug!(reach = ?self.reach, has_passed, ?duration, "observed a run");

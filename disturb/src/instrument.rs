@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 use std::{fs, io};
 
 use itertools::Itertools;
-use jtfarm_model::{Disturbance, MAX_DISTURBANCES, RandomKind, Site, Stall};
+use jtfarm_model::{Disturbance, MAX_DISTURBANCES, RandomKind, Site, SiteAction, Stall};
 
 use crate::armed::{Armed, Purpose, RunFiles};
 use crate::draw::draw;
@@ -13,6 +13,7 @@ use crate::jdk_classes::{JdkClasses, listing_option};
 use crate::observation::Observation;
 use crate::probe::{self, Probes};
 use crate::program::{Misplaced, Program, RunDirectories};
+use crate::rewrite::Call;
 use crate::scope::{Reach, Scope, TRIES_IN_JDK, TRIES_IN_TEST};
 use crate::source_file::Origin;
 use crate::test_classes::{self, SourcePath};
@@ -36,6 +37,10 @@ pub enum CannotDisturb {
     AlwaysFails,
     #[error("it fails as soon as {0} is rewritten, with nothing disturbed")]
     Harmed(&'static str),
+    #[error(
+        "it looks at the stack of a running thread, and fails because a paused one has jtfarm's frames on top"
+    )]
+    SeesFrames,
     #[error("none of its lines was seen to run, as happens under a security manager or in a module")]
     NoLines,
     #[error("no line of the JDK was seen to run where such a disturbance could matter")]
@@ -49,7 +54,7 @@ pub enum CannotDisturb {
 }
 
 /// The disturbances of one run, none of them random.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Disturbances {
     /// In the order of their probes, each with the index of its line.
     pub sites: Vec<(usize, Site)>,
@@ -63,6 +68,19 @@ impl Disturbances {
     /// 0 for a collection.
     pub fn pause_millis(&self, probe: usize) -> u32 {
         self.sites[probe].1.action.pause_millis()
+    }
+
+    pub fn has_pauses(&self) -> bool {
+        self.sites.iter().any(|(_, site)| site.action != SiteAction::Gc)
+    }
+
+    pub fn reaches_jdk(&self, program: &Program) -> bool {
+        self.sites.iter().any(|&(line, _)| program.file_of(line).origin == Origin::Jdk)
+    }
+
+    /// A thread that is paused in the JDK is below the test's own frames in any case.
+    pub fn could_show_frames(&self, program: &Program) -> bool {
+        self.has_pauses() && !self.reaches_jdk(program)
     }
 
     fn add(&mut self, program: &Program, disturbance: Disturbance) -> Result<(), Misplaced> {
@@ -98,7 +116,7 @@ impl Instrument {
         let (scope, files) = (self.scope_for(wanted)?, RunFiles::create(directory)?);
         let (reach, purpose) = match scope.observed() {
             Some((reach, observation)) => {
-                (*reach, Purpose::Disturb(choose(&scope, *reach, observation, wanted, seed)?))
+                (*reach, purpose_for(&scope, choose(&scope, *reach, observation, wanted, seed)?)?)
             }
             None if Arc::ptr_eq(&scope, &self.test) => {
                 (scope.next_try().ok_or(CannotDisturb::AlwaysFails)?, Purpose::Observe)
@@ -106,22 +124,22 @@ impl Instrument {
             None => (scope.next_try().ok_or(CannotDisturb::Harmed("the JDK"))?, Purpose::Observe),
         };
         let (program, run) = (&scope.program, RunDirectories { classes, modules: &files.modules });
-        let is_in_jdk = |line: usize| program.file_of(line).origin == Origin::Jdk;
-        let modules = match (&purpose, scope.observed()) {
-            (Purpose::Disturb(disturbances), Some((_, observation))) => {
+        let modules = match purpose.disturbances().zip(scope.observed()) {
+            Some((disturbances, (_, observation))) => {
                 let (lines, sites): (Vec<usize>, Vec<Site>) = disturbances.sites.iter().cloned().unzip();
-                let reaches_jdk = lines.iter().copied().any(is_in_jdk);
-                // The JDK's probes wait until one in the test has been called.
-                let idle = if reaches_jdk { &observation.first_lines[..] } else { &[] };
-                let probes = Probes::Disturbing { sites: &sites, idle: idle.len() };
+                let (reaches_jdk, lock) = (disturbances.reaches_jdk(program), purpose.lock());
+                // Neither the JDK's probes nor the locks are ready until a probe in the test has been called.
+                let idle = if reaches_jdk || lock.is_some() { &observation.first_lines[..] } else { &[] };
+                let probes = Probes::Disturbing { sites: &sites, idle: idle.len(), lock };
                 let class = probe::class(&files.hits, &probes, reaches_jdk)?;
-                program.insert_probes(&run, lines.iter().chain(idle).copied(), &class)?
+                let call = if lock.is_some() { Call::WITH_LOCK } else { Call::IN_TEST };
+                program.insert_probes(&run, lines.iter().chain(idle).copied(), &class, call)?
             }
-            _ => {
+            None => {
                 let count = scope.lines_in(reach);
                 let class =
                     probe::class(&files.hits, &Probes::Observing(count), reach.lines == Some(Origin::Jdk))?;
-                program.insert_probes(&run, 0..count, &class)?
+                program.insert_probes(&run, 0..count, &class, Call::IN_TEST)?
             }
         };
         let patch = |module| format!("--patch-module={module}={}", files.modules.join(module).display());
@@ -157,6 +175,17 @@ impl Instrument {
                 Ok(self.with_jdk.get_or_init(|| Arc::new(Scope::new(program(), &TRIES_IN_JDK))).clone())
             }
         }
+    }
+}
+
+fn purpose_for(scope: &Scope, chosen: Disturbances) -> Result<Purpose, CannotDisturb> {
+    let mut check = scope.frame_check();
+    if !chosen.could_show_frames(&scope.program) {
+        Ok(Purpose::Disturb(chosen))
+    } else if check.blames_frames() {
+        Err(CannotDisturb::SeesFrames)
+    } else {
+        Ok(check.next_trial().map_or(Purpose::Disturb(chosen), Purpose::CheckFrames))
     }
 }
 

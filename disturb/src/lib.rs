@@ -7,6 +7,7 @@
 mod armed;
 mod class_file;
 mod draw;
+mod frame_check;
 mod instrument;
 mod jdk_classes;
 mod line_texts;

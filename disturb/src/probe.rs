@@ -9,7 +9,11 @@ use jtfarm_model::{Hits, Site};
 use noak::MString;
 use rustix::time::{ClockId, clock_gettime};
 
+use crate::frame_check::LockPlace;
+
 pub const CLASS: &str = "jtfarm/Probe";
+pub const LOCK_HOLDER_CLASS: &str = "jtfarm/LockHolder";
+pub const LOCK_HOLDER: &[u8] = include_bytes!("../java/jtfarm/LockHolder.class");
 /// What the JDK's classes call, and the module that it must be patched into.
 pub const HOOK_CLASS: &str = "java/lang/JtfarmHook";
 pub const HOOK_MODULE: &str = "java.base";
@@ -57,7 +61,7 @@ pub enum Probes<'a> {
     /// So many of them only log their hits.
     Observing(usize),
     /// One for each site, and then so many that do nothing but load the class.
-    Disturbing { sites: &'a [Site], idle: usize },
+    Disturbing { sites: &'a [Site], idle: usize, lock: Option<LockPlace> },
 }
 
 /// The class that the test's own lines call. Once it is loaded, it also serves those of the JDK if it `reaches_jdk`.
@@ -69,12 +73,14 @@ pub fn class(logs: &Path, probes: &Probes, reaches_jdk: bool) -> io::Result<Vec<
     };
     let (count, lines) = match *probes {
         Probes::Observing(count) => (count, Vec::new()),
-        Probes::Disturbing { sites, idle } => {
+        Probes::Disturbing { sites, idle, .. } => {
             let never_due = std::iter::repeat_n("0 0 0 *".to_owned(), idle);
             (sites.len() + idle, sites.iter().map(line).chain(never_due).collect())
         }
     };
-    let head = [logs.display().to_string(), count.to_string(), reaches_jdk.to_string()];
+    let locks_in_probe = matches!(probes, Probes::Disturbing { lock: Some(LockPlace::InProbe), .. });
+    let head =
+        [logs.display().to_string(), count.to_string(), reaches_jdk.to_string(), locks_in_probe.to_string()];
     let settings = head.into_iter().chain(lines).join("\n");
     let settings = MString::from(settings.as_str());
     let length = u16::try_from(settings.len()).map_err(io::Error::other)?;

@@ -9,7 +9,7 @@ use itertools::Itertools;
 use jtfarm_model::Site;
 
 use crate::probe::{self, MAX_PROBES};
-use crate::rewrite::{ProbesByLine, with_probes};
+use crate::rewrite::{Call, ProbesByLine, with_probes};
 use crate::source::Statement;
 use crate::source_file::{Home, Line, Origin, SourceFile};
 
@@ -130,6 +130,7 @@ impl Program {
         run: &RunDirectories,
         lines: impl Iterator<Item = usize>,
         probe_class: &[u8],
+        call: Call,
     ) -> io::Result<BTreeSet<&str>> {
         let mut by_class: BTreeMap<(usize, usize), ProbesByLine> = BTreeMap::new();
         for (index, probe) in lines.zip(0..) {
@@ -144,7 +145,7 @@ impl Program {
                 Home::ClassPath(own_roots) => {
                     for root in own_roots {
                         let path = class_path(&run.classes.join(root), &class.name);
-                        if let Some(rewritten) = with_probes(&fs::read(&path)?, &probes, probe::CLASS) {
+                        if let Some(rewritten) = with_probes(&fs::read(&path)?, &probes, call) {
                             // The copy may be a link to the original.
                             fs::remove_file(&path)?;
                             fs::write(path, rewritten)?;
@@ -153,7 +154,7 @@ impl Program {
                     }
                 }
                 Home::Jdk { module, bytes } => {
-                    if let Some(rewritten) = with_probes(bytes, &probes, probe::HOOK_CLASS) {
+                    if let Some(rewritten) = with_probes(bytes, &probes, Call::IN_JDK) {
                         write_class(&run.modules.join(module), &class.name, &rewritten)?;
                         modules.extend([module.as_str(), probe::HOOK_MODULE]);
                     }
@@ -163,6 +164,7 @@ impl Program {
         // A child JVM may have any one of the directories as its class path.
         for root in roots {
             write_class(&run.classes.join(root), probe::CLASS, probe_class)?;
+            write_class(&run.classes.join(root), probe::LOCK_HOLDER_CLASS, probe::LOCK_HOLDER)?;
         }
         if !modules.is_empty() {
             write_class(&run.modules.join(probe::HOOK_MODULE), probe::HOOK_CLASS, probe::HOOK)?;

@@ -9,20 +9,25 @@ use std::ops::Range;
 use noak::reader::cpool::{ConstantPool, Item};
 
 use crate::class_file::{ClassFile, Method};
+use crate::probe;
 
-/// A multiple of four, so that the padding of a switch stays as it is.
+/// Of a call and its two arguments.
 const CALL_BYTES: usize = 8;
 const MAX_CODE_BYTES: usize = 65_535;
 /// Of the magic number and the version.
 const POOL_COUNT_AT: usize = 8;
 
+const NOP: u8 = 0x00;
 const BIPUSH: u8 = 0x10;
 const SIPUSH: u8 = 0x11;
+const DUP: u8 = 0x59;
 const IFEQ: u8 = 0x99;
 const JSR: u8 = 0xa8;
 const TABLESWITCH: u8 = 0xaa;
 const LOOKUPSWITCH: u8 = 0xab;
 const INVOKESTATIC: u8 = 0xb8;
+const MONITORENTER: u8 = 0xc2;
+const MONITOREXIT: u8 = 0xc3;
 const IFNULL: u8 = 0xc6;
 const IFNONNULL: u8 = 0xc7;
 const GOTO_W: u8 = 0xc8;
@@ -31,12 +36,33 @@ const JSR_W: u8 = 0xc9;
 /// The numbers of the probes that are called before each line.
 pub type ProbesByLine = BTreeMap<u32, Vec<u32>>;
 
+/// What is inserted for each probe. It takes a multiple of four bytes, so that the padding of a switch stays as it is.
+#[derive(Clone, Copy)]
+pub struct Call {
+    class: &'static str,
+    method: &'static str,
+    descriptor: &'static str,
+    /// The code that uses up the result.
+    then: &'static [u8],
+}
+
+impl Call {
+    pub const IN_TEST: Self = Self { class: probe::CLASS, method: "at", descriptor: "(II)V", then: &[] };
+    pub const IN_JDK: Self = Self { class: probe::HOOK_CLASS, ..Self::IN_TEST };
+    pub const WITH_LOCK: Self = Self {
+        class: probe::CLASS,
+        method: "lockAt",
+        descriptor: "(II)Ljava/lang/Object;",
+        then: &[DUP, MONITORENTER, MONITOREXIT, NOP],
+    };
+}
+
 /// A method that would outgrow a limit of the format keeps its code. `None` if the class cannot be read or is full.
-pub fn with_probes(bytes: &[u8], probes: &ProbesByLine, probe_class: &str) -> Option<Vec<u8>> {
+pub fn with_probes(bytes: &[u8], probes: &ProbesByLine, call: Call) -> Option<Vec<u8>> {
     let file = ClassFile::read(bytes).ok()?;
     let pool = file.class.pool();
     let first_new = u16::from_be_bytes(array_at(bytes, POOL_COUNT_AT)?);
-    let (constants, count) = probe_constants(first_new, probe_class)?;
+    let (constants, count) = probe_constants(first_new, call)?;
     let pool_end = POOL_COUNT_AT + 2 + pool.iter().map(size_of_constant).sum::<usize>();
 
     let mut calls: BTreeMap<usize, BTreeMap<usize, &[u32]>> = BTreeMap::new();
@@ -51,7 +77,7 @@ pub fn with_probes(bytes: &[u8], probes: &ProbesByLine, probe_class: &str) -> Op
     let mut copied = pool_end;
     for (index, calls) in calls {
         let method = &file.methods[index];
-        let Some(code) = Insertion::new(calls).apply(method, pool, count - 1) else { continue };
+        let Some(code) = Insertion::new(calls, call).apply(method, pool, count - 1) else { continue };
         let place = range_within(bytes, method.bytes);
         out.extend(&bytes[copied..place.start - 4]);
         push_sized(&mut out, &code);
@@ -78,13 +104,13 @@ fn size_of_constant(item: &Item) -> usize {
 }
 
 /// The constants that name the probe's method, which is the last of them, and the pool's new count.
-fn probe_constants(first: u16, class: &str) -> Option<(Vec<u8>, u16)> {
+fn probe_constants(first: u16, call: Call) -> Option<(Vec<u8>, u16)> {
     const UTF8: u8 = 1;
     const CLASS: u8 = 7;
     const METHOD: u8 = 10;
     const NAME_AND_TYPE: u8 = 12;
     let (count, mut bytes) = (first.checked_add(6)?, Vec::new());
-    for text in [class, "at", "(II)V"] {
+    for text in [call.class, call.method, call.descriptor] {
         bytes.push(UTF8);
         bytes.extend((text.len() as u16).to_be_bytes());
         bytes.extend(text.as_bytes());
@@ -117,18 +143,19 @@ fn push_sized(out: &mut Vec<u8>, content: &[u8]) {
 /// The calls that go into one method, and where its old offsets end up.
 struct Insertion<'a> {
     calls: BTreeMap<usize, &'a [u32]>,
+    call: Call,
     /// How many bytes are inserted up to and including each of those offsets.
     growth: BTreeMap<usize, usize>,
 }
 
 impl<'a> Insertion<'a> {
-    fn new(calls: BTreeMap<usize, &'a [u32]>) -> Self {
+    fn new(calls: BTreeMap<usize, &'a [u32]>, call: Call) -> Self {
         let mut total = 0;
         let grow = |(&offset, numbers): (&usize, &&[u32])| {
-            total += numbers.len() * CALL_BYTES;
+            total += numbers.len() * (CALL_BYTES + call.then.len());
             (offset, total)
         };
-        Self { growth: calls.iter().map(grow).collect(), calls }
+        Self { growth: calls.iter().map(grow).collect(), calls, call }
     }
 
     /// Where control goes that went to this offset, which is to the calls before the instruction.
@@ -183,6 +210,7 @@ impl<'a> Insertion<'a> {
                 let (high, low) = ((number >> 15) as u8, (number & 0x7fff) as u16);
                 let ([a, b], [c, d]) = (low.to_be_bytes(), probe_method.to_be_bytes());
                 code.extend::<[u8; CALL_BYTES]>([BIPUSH, high, SIPUSH, a, b, INVOKESTATIC, c, d]);
+                code.extend(self.call.then);
             }
             self.redirect(offset, &mut instruction)?;
             code.extend(instruction);

@@ -1,9 +1,10 @@
 //! A set of lines, and what it takes to trust that probes in them do no harm by themselves.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Mutex, OnceLock};
+use std::sync::{Mutex, MutexGuard, OnceLock};
 
 use crate::draw::Tried;
+use crate::frame_check::FrameCheck;
 use crate::observation::Observation;
 use crate::program::Program;
 use crate::source_file::Origin;
@@ -41,6 +42,7 @@ pub const TRIES_IN_JDK: [Reach; 3] = [
 pub struct Scope {
     pub program: Program,
     pub tried: Mutex<Tried>,
+    frame_check: Mutex<FrameCheck>,
     tries: &'static [Reach],
     failed_tries: AtomicUsize,
     /// Of the first observed run that passed.
@@ -52,6 +54,7 @@ impl Scope {
         Self {
             program,
             tried: Mutex::default(),
+            frame_check: Mutex::default(),
             tries,
             failed_tries: AtomicUsize::new(0),
             observed: OnceLock::new(),
@@ -60,6 +63,10 @@ impl Scope {
 
     pub fn observed(&self) -> Option<&(Reach, Observation)> {
         self.observed.get()
+    }
+
+    pub fn frame_check(&self) -> MutexGuard<'_, FrameCheck> {
+        self.frame_check.lock().expect("no holder of the lock panics")
     }
 
     /// `None` if all have failed.

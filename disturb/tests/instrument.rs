@@ -123,7 +123,8 @@ impl Test {
             .arg(tool("java").get_program());
         let (started, mut shell) = (Instant::now(), shell.args(armed.jvm_options()).spawn().unwrap());
         armed.watch(shell.id() as i32).unwrap();
-        let end = if shell.wait().unwrap().success() { RunEnd::Passed } else { RunEnd::Failed };
+        let end =
+            if shell.wait().unwrap().success() { RunEnd::Passed } else { RunEnd::Failed { signature: "" } };
         let errors = fs::read_to_string(classes.join("errors")).unwrap();
         let error = errors.lines().find(|line| !line.starts_with("WARNING")).unwrap_or_default();
         Ok((armed.finish(end, started.elapsed()), error.to_owned()))
@@ -148,11 +149,12 @@ fn a_site_acts_in_its_thread_at_its_hit_and_its_patch_does_the_same() {
     let refusal = |condition| test.run(condition, 0).unwrap_err().to_string();
     assert_eq!(refusal("gc=Race.java:2"), "Race.java:2 has no code");
     assert!(refusal("gc=Other.java:2").starts_with("Other.java is not among"));
-    assert!(refusal("gc=Race.java:48:text=000000000000").contains("has been changed or removed"));
+    assert!(refusal("gc=Race.java:48:text=000000000000000").contains("has been changed or removed"));
 
     let (Disturbed { patch, .. }, error) =
         test.disturbed("pause=Race.java:34:1s:thread=late?one:hits=1 gc=Race.java:38", 0);
     assert!(error.ends_with("slept"), "{error}");
+    assert!(patch.contains("Thread.sleep(1200)"), "{patch}");
     fs::write(test.path("race.patch"), &patch).unwrap();
     succeed(Command::new("git").args(["apply", "race.patch"]).current_dir(test.path("")));
     let patched = tool("java").arg("-XX:TieredStopAtLevel=1").arg(test.path("Race.java")).output().unwrap();
@@ -188,6 +190,37 @@ fn a_paused_thread_stays_runnable_and_keeps_its_interrupt() {
         }"#,
     );
     assert_eq!(test.disturbed("pause=Race.java:7:2s", 0).1, "held");
+}
+
+/// The first thing that `held` does is line 5, and the main thread fails if `looks_wrong` holds during a pause there.
+fn looking_at_a_paused_thread(looks_wrong: &str) -> Test {
+    Test::observed(&format!(
+        r#"public class Race {{
+            static volatile boolean isDone;
+            public static void main(String[] args) throws Exception {{
+                Thread held = new Thread(() -> {{
+                    isDone = true;
+                }});
+                held.setDaemon(true); held.start(); held.join(1000);
+                if (!isDone && {looks_wrong}) throw new Error("wrong");
+            }}
+        }}"#
+    ))
+}
+
+#[test]
+fn a_failure_that_needs_the_frames_of_the_probe_ends_the_pauses_and_no_other_does() {
+    let runs_after_failure = |looks_wrong| {
+        let test = looking_at_a_paused_thread(looks_wrong);
+        let run = || test.run("pause=Race.java:5:60s", 0).map(|(effect, _)| effect);
+        assert!(test.disturbed("pause=Race.java:5:60s", 0).1.ends_with("wrong"));
+        let mut runs = std::iter::repeat_with(run).enumerate();
+        let (checks, next) = runs.find(|(_, it)| !matches!(it, Ok(Effect::Observed))).unwrap();
+        (checks, next.err().map(|it| matches!(it, CannotDisturb::SeesFrames)))
+    };
+    assert_eq!(runs_after_failure("held.getStackTrace()[0].getLineNumber() != 5"), (8, Some(true)));
+    assert_eq!(runs_after_failure("true"), (1, None));
+    assert_eq!(runs_after_failure("held.getState() == Thread.State.RUNNABLE"), (2, None));
 }
 
 #[test]

@@ -6,8 +6,8 @@ import java.io.IOException;
 import java.util.function.IntConsumer;
 
 /**
- * What a rewritten class calls before a line. It runs inside the test, on any JDK from 8 on, so it starts no
- * thread, prints nothing, and uses only classes that every JVM has loaded already.
+ * What a rewritten class calls before a line. It runs inside the test, on any JDK from 8 on, so a run that
+ * counts gets no thread from it. It prints nothing, and uses only classes that every JVM has loaded already.
  *
  * jtfarm holds this class in compiled form, so that it can be built without a JDK. Run `make probe` after a change.
  */
@@ -19,12 +19,13 @@ public final class Probe implements IntConsumer {
     private static final int MOST_LOGGED_IN_JDK = 10;
 
     /**
-     * jtfarm replaces this text. Its lines are the directory for logs, the number of probes, and whether the JDK has
-     * any. Then comes one for each probe, unless they only observe: its pause in milliseconds or 0 for a collection,
-     * its first and last hit, and the pattern of its threads.
+     * jtfarm replaces this text. Its lines are the directory for logs, the number of probes, whether the JDK has
+     * any, and whether `lockAt` itself waits. Then comes one for each probe, unless they only observe: its pause in
+     * milliseconds or 0 for a collection, its first and last hit, and the pattern of its threads.
      */
     private static final String[] SETTINGS = "@settings@".split("\n");
-    private static final int FIRST_SITE = 3;
+    private static final int FIRST_SITE = 4;
+    private static final boolean LOCKS_IN_PROBE = Boolean.parseBoolean(SETTINGS[3]);
     /** The named pipes at which a paused thread waits. The second ticks at least once in that time. */
     private static final String OFTEN = SETTINGS[0] + "/often";
     private static final String SELDOM = SETTINGS[0] + "/seldom";
@@ -39,6 +40,7 @@ public final class Probe implements IntConsumer {
     private static final ThreadLocal<Object> IN_PROBE = Boolean.parseBoolean(SETTINGS[2]) ? new ThreadLocal<>() : null;
     /** The threads that are reading IN_PROBE, each at a place that its hash chooses. */
     private static final Thread[] ASKING = new Thread[256];
+    private static volatile boolean hasHolders;
 
     static {
         if (IN_PROBE != null) {
@@ -51,6 +53,7 @@ public final class Probe implements IntConsumer {
     private final int lastHit;
     private final String threads;
     private int hits;
+    private volatile LockHolder holder;
 
     private Probe(String... words) {
         millis = Integer.parseInt(words[0]);
@@ -65,6 +68,37 @@ public final class Probe implements IntConsumer {
         if (SITES.length == 0 ? (LOGGED[probe] & 0xff) < MOST_LOGGED : SITES[probe].mayBeDue()) {
             hit(probe);
         }
+    }
+
+    /** Takes the place of `at` to find out whether this class's frames fail a test. The caller locks the result. */
+    public static Object lockAt(int high, int low) {
+        if (!hasHolders) {
+            startHolders();
+        }
+        Probe site = SITES[high << 15 | low];
+        if (!site.mayBeDue() || !site.isDue()) {
+            return new Object();
+        }
+        if (site.holder == null) {
+            site.disturb();
+            return new Object();
+        }
+        Object lock = site.holder.beginPause();
+        if (LOCKS_IN_PROBE) {
+            synchronized (lock) {
+                return lock;
+            }
+        }
+        return lock;
+    }
+
+    private static synchronized void startHolders() {
+        for (Probe site : SITES) {
+            if (site.millis > 0 && site.holder == null) {
+                site.holder = LockHolder.start(site.millis);
+            }
+        }
+        hasHolders = true;
     }
 
     /** A line of the JDK. */

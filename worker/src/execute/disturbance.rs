@@ -134,7 +134,9 @@ impl DisturbedRun {
         let end = match ran.execution.outcome {
             Outcome::Passed => RunEnd::Passed,
             Outcome::TimedOut => RunEnd::TimedOut,
-            Outcome::Failed | Outcome::Crashed => RunEnd::Failed,
+            Outcome::Failed | Outcome::Crashed => {
+                RunEnd::Failed { signature: ran.execution.signatures().first().map_or("", |it| &it.id) }
+            }
             Outcome::Skipped | Outcome::HostFault | Outcome::Collision => return,
         };
         match self.0.finish(end, ran.execution.duration) {
