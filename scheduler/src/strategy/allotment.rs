@@ -3,7 +3,9 @@
 //! An arm that may be about to prove itself comes first. Of the rest of the time, random disturbances get two
 //! thirds and flags and conditions one, so that neither kind of bug waits for the candidates of the other.
 
-use jtfarm_model::{RandomKind, SearchArm, Trials};
+use std::collections::HashMap;
+
+use jtfarm_model::{CellId, RandomKind, SearchArm, Trials};
 
 use super::Cells;
 use super::arms::{Arms, is_lead, is_open};
@@ -44,6 +46,29 @@ fn shares_of_kind(kind: RandomKind) -> f64 {
     }
 }
 
+fn millis(arm: &SearchArm, cells: &dyn Cells) -> Option<u32> {
+    arm.trials.as_ref().and_then(|trials| cells.millis(trials.cell))
+}
+
+/// How long each test takes at best, with random disturbances and without. Its control cannot be the measure, since
+/// in a hunt of many tests most controls have not run.
+struct QuickestRuns(HashMap<(CellId, bool), u32>);
+
+impl QuickestRuns {
+    fn of(arms: &Arms, cells: &dyn Cells) -> Self {
+        let mut quickest = HashMap::new();
+        for (arm, millis) in arms.all.iter().filter_map(|arm| Some((arm, millis(arm, cells)?))) {
+            let least = quickest.entry((arm.base, arm.variation.is_random())).or_insert(millis);
+            *least = millis.min(*least);
+        }
+        Self(quickest)
+    }
+
+    fn millis_like(&self, arm: &SearchArm) -> Option<u32> {
+        self.0.get(&(arm.base, arm.variation.is_random())).copied()
+    }
+}
+
 pub struct Allotment {
     /// For each arm, whether it may have runs at all.
     pub is_allowed: Vec<bool>,
@@ -54,7 +79,14 @@ pub struct Allotment {
 
 impl Allotment {
     /// How many of its side's runs an arm deserves, in no unit. `plain` is how many arms have no disturbances.
-    fn shares(&self, arms: &Arms, index: usize, plain: usize, cells: &dyn Cells) -> f64 {
+    fn shares(
+        &self,
+        arms: &Arms,
+        index: usize,
+        plain: usize,
+        quickest: &QuickestRuns,
+        cells: &dyn Cells,
+    ) -> f64 {
         let arm = &arms.all[index];
         if !self.is_allowed[index] || !is_open(arm, cells) || is_lead(arm) {
             return 0.0;
@@ -70,16 +102,15 @@ impl Allotment {
             (true, Some(_)) => 1.0 + failures.min(MOST_RANDOM_FAILURES),
             (true, None) => SHARE_OF_RANDOM_COMBINATION + failures.min(MOST_RANDOM_FAILURES),
         };
-        let millis = arm.trials.as_ref().and_then(|trials| cells.millis(trials.cell));
         let is_compiled_first = arm.variation.flags.iter().any(|flag| flag == "-Xcomp");
         let guess = if is_compiled_first { GUESSED_SLOWNESS_OF_XCOMP } else { 1.0 };
-        let slowness = millis
-            .zip(cells.millis(arm.base))
+        let slowness = millis(arm, cells)
+            .zip(quickest.millis_like(arm))
             .map_or(guess, |(own, usual)| f64::from(own) / f64::from(usual));
         let weight: f64 = arm.variation.random_kinds().map(shares_of_kind).product();
         // A kind of disturbance that is slow by design should not take the time of the others.
         let cost = if arm.variation.is_random() { slowness } else { slowness.sqrt() };
-        weight * promise / (1.0 + side_effects).powi(2) / cost.max(1.0)
+        weight * promise / (1.0 + side_effects).powi(2) / cost
     }
 
     /// How many runs should be out for an arm ahead of all others.
@@ -103,7 +134,9 @@ impl Allotment {
     pub fn fill_slots(&self, arms: &mut Arms, cells: &mut dyn Cells) {
         let indexes = 0..arms.all.len();
         let plain = arms.all.iter().filter(|arm| arm.variation.disturbances.is_empty()).count();
-        let shares: Vec<f64> = indexes.clone().map(|index| self.shares(arms, index, plain, cells)).collect();
+        let quickest = QuickestRuns::of(arms, cells);
+        let shares: Vec<f64> =
+            indexes.clone().map(|index| self.shares(arms, index, plain, &quickest, cells)).collect();
         let urgent: Vec<u64> = indexes.clone().map(|index| self.urgent_runs(arms, index, cells)).collect();
         let has_plain_candidates = (arms.controls..arms.all.len())
             .any(|index| shares[index] > 0.0 && !arms.all[index].variation.is_random());
@@ -123,8 +156,7 @@ impl Allotment {
             let all = &arms.all;
             let runs = |arm: &SearchArm| arm.runs() + u64::from(arm.wanted);
             let time = |arm: &SearchArm| {
-                let own = arm.trials.as_ref().and_then(|trials| cells.millis(trials.cell));
-                runs(arm) * u64::from(own.or(cells.millis(arm.base)).unwrap_or(GUESSED_MILLIS))
+                runs(arm) * u64::from(millis(arm, cells).or(cells.millis(arm.base)).unwrap_or(GUESSED_MILLIS))
             };
             let spent = |is_plain| {
                 all.iter()
@@ -138,7 +170,7 @@ impl Allotment {
                 let turn = (runs(&all[index]) + 1) as f64 + if is_in_jdk { RUNS_BEFORE_JDK } else { 0.0 };
                 // Among several tests, a slow one should not take the time of the others.
                 let slowness =
-                    f64::from(cells.millis(all[index].base).unwrap_or(0).max(GUESSED_MILLIS)).sqrt();
+                    f64::from(quickest.millis_like(&all[index]).unwrap_or(0).max(GUESSED_MILLIS)).sqrt();
                 (all[index].variation.is_random() == is_random_next, shares[index] / turn / slowness)
             };
             let open = indexes.clone().rev().filter(|&index| shares[index] > 0.0);

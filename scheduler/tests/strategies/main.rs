@@ -51,6 +51,8 @@ struct Coin {
     results: VecDeque<Option<Seen>>,
     taken: u32,
     wanted: u32,
+    /// How long its runs have taken.
+    millis: Option<u32>,
 }
 
 /// A farm of two slots whose runs are coin flips.
@@ -148,12 +150,13 @@ impl Cells for Coins<'_> {
         let unusable_flags =
             Vec::from_iter(variation.flags.iter().find(|flag| flag.starts_with(UNUSABLE)).cloned());
         let behaviour = (self.behave)(base, variation).filter(|_| unusable_flags.is_empty());
-        self.cells.push(Coin { behaviour, unusable_flags, results: VecDeque::new(), taken: 0, wanted: 0 });
+        let (results, millis) = (VecDeque::new(), Some(1000));
+        self.cells.push(Coin { behaviour, unusable_flags, results, taken: 0, wanted: 0, millis });
         CellId(self.cells.len() as u32 - 1)
     }
 
-    fn millis(&self, _: CellId) -> Option<u32> {
-        Some(1000)
+    fn millis(&self, cell: CellId) -> Option<u32> {
+        self.cells[cell.0 as usize].millis
     }
 
     fn slots(&self) -> u32 {

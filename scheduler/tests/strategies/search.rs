@@ -305,6 +305,21 @@ fn a_hunt_goes_on_until_each_test_has_its_answer() {
 }
 
 #[test]
+fn a_slow_test_gets_fewer_runs_whichever_tests_have_run_undisturbed() {
+    let candidates = vec![Candidate { group: "own".to_owned(), variation: conditions("disturb=pauses") }];
+    for undisturbed in [[None, None], [Some(200), None], [None, Some(3000)], [Some(200), Some(3000)]] {
+        let mut coins = Coins { has_two_tests: true, ..Coins::new(2, 0, &|_, _| Some(Vec::new())) };
+        let mut hunt = strategy(&Question::Hunt(Hunt { candidates: candidates.clone() }), 2, false);
+        coins.serve(&mut *hunt, 10, &|_, _| None);
+        let millis = undisturbed.into_iter().chain([Some(1000), Some(16_000)]);
+        coins.cells.iter_mut().zip(millis).for_each(|(coin, millis)| coin.millis = millis);
+        coins.serve(&mut *hunt, 300, &|_, _| None);
+        let ratio = f64::from(coins.cells[2].taken) / f64::from(coins.cells[3].taken);
+        assert!((3.7..4.3).contains(&ratio), "{undisturbed:?}: {ratio}");
+    }
+}
+
+#[test]
 fn other_tests_are_searched_while_one_is_shrunk() {
     let candidates = vec![Candidate { group: "own".to_owned(), variation: flags("-a -b -c -d") }];
     let behave = |base: CellId, variation: &Variation| {
