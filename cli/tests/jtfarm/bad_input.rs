@@ -31,6 +31,8 @@ fn mistakes_are_refused_before_anything_runs() {
         ("--platform x86_32 suite", "no build is for x86_32"),
         ("--flgas -Xint suite", "did you mean `--flags`?"),
         ("-- -timeoutFacter:2 suite", "did you mean `-timeoutFactor`?"),
+        ("-- -ea --runs=2 suite", "`--runs` is an option of jtfarm's, but not here"),
+        ("--like log suite", "`--like` is an option of jtfarm's, but not here"),
         ("--flags 'Xint' suite", "is no JVM flag"),
         ("--flags '\"-Da' suite", "has a quote that is not closed"),
         ("--axis -Xint suite", "write it as --axis NAME='FLAGS'"),

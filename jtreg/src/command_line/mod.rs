@@ -64,6 +64,10 @@ impl LastStatus {
 pub enum CommandLineError {
     #[error("neither jtfarm nor jtreg has an option `{name}`{hint}")]
     Unknown { name: String, hint: String },
+    #[error(
+        "`{0}` is an option of jtfarm's, but not here; check this command's `--help`, and keep it before any `--` and out of argument files"
+    )]
+    Misplaced(String),
     #[error("`{0}` needs a value, as in `{0}:VALUE`")]
     MissingValue(String),
     #[error("`{0}` takes no value")]
@@ -129,6 +133,8 @@ impl CommandLine {
                     parsed.options.launcher_options.push(option.to_owned());
                 } else if word.starts_with("-X") || word.starts_with("-D") {
                     parsed.options.vm_options.push(absolute_flag(&word, directory));
+                } else if other_options.iter().any(|own| own == name) {
+                    return Err(CommandLineError::Misplaced(name.to_owned()));
                 } else {
                     let known = OPTIONS.iter().flat_map(|(names, ..)| names.iter().copied());
                     let hint = suggestion(name, known.chain(other_options.iter().map(String::as_str)));
