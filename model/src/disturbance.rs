@@ -150,11 +150,16 @@ impl Disturbance {
     }
 
     /// The same, but holding a thread for at most this long.
-    pub fn shortened_to(mut self, most: u32) -> Self {
+    pub fn shortened_to(self, most: u32) -> Self {
+        self.map_millis(|millis| millis.min(most))
+    }
+
+    /// The same, but holding a thread for another time, if it holds one.
+    pub fn map_millis(mut self, change: impl FnOnce(u32) -> u32) -> Self {
         if let Self::Site(Site { action: SiteAction::Pause { millis }, .. })
         | Self::Stall(Stall { millis, .. }) = &mut self
         {
-            *millis = most.min(*millis);
+            *millis = change(*millis);
         }
         self
     }

@@ -7,12 +7,14 @@ use rand::rngs::SmallRng;
 use rand::seq::{IndexedRandom, IteratorRandom};
 use rand::{Rng, SeedableRng};
 
+use super::shorten::next_longer;
 use super::{Cells, Supply};
 
 /// No condition makes a run this much slower than the control, so one that is has hung.
 const HANG_FACTOR: u32 = 100;
 /// Of one cell of the plan.
 const MOST_LEADS: usize = 100;
+const PASSES_TO_LENGTHEN_LEAD: u64 = 2;
 
 pub struct Arms {
     /// The controls come first, in the order of their cells.
@@ -65,9 +67,24 @@ impl Arms {
         self.failures(arm, cells).filter(|it| it.2 == of_side_effects).map(|it| it.1).sum()
     }
 
+    /// A lead with its pauses one step longer, if they may have been only just enough for the run that failed.
+    fn lengthened(&self, lead: &SearchArm, cells: &dyn Cells) -> Option<SearchArm> {
+        let Variation { disturbances, .. } = &lead.variation;
+        let has_passed = lead.runs() >= self.count(lead, false, cells) + PASSES_TO_LENGTHEN_LEAD;
+        // A test that fails by itself has mostly false leads, and a time limit allows only for the pauses as they are.
+        let may_help = self.control(lead).failures.is_empty()
+            && !lead.variation.has_long_pause()
+            && !disturbances.iter().any(Disturbance::is_timeout);
+        (has_passed && may_help).then(|| {
+            let disturbances = disturbances.iter().map(|it| it.clone().map_millis(next_longer)).collect();
+            SearchArm::new(lead.base, None, Variation { disturbances, ..lead.variation.clone() })
+        })
+    }
+
     /// Makes an arm of what was done to the last run that failed in each way under random disturbances.
     pub fn follow_leads(&mut self, cells: &dyn Cells) {
-        let mut leads = Vec::new();
+        let followed = self.all.iter().filter(|arm| is_lead(arm));
+        let mut leads: Vec<SearchArm> = followed.filter_map(|lead| self.lengthened(lead, cells)).collect();
         for arm in self.all.iter().filter(|arm| arm.variation.is_random()) {
             let Some(trials) = &arm.trials else { continue };
             for (signature, ..) in self.failures(arm, cells).filter(|it| !it.2) {

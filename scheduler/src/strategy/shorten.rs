@@ -9,6 +9,10 @@ const PAUSES: [u32; 5] = [30, 100, 300, 1000, 3000];
 /// What each length gets, unless it passes too often before that.
 pub const RUNS: u64 = 8;
 
+pub fn next_longer(millis: u32) -> u32 {
+    PAUSES.into_iter().find(|&it| it > millis).unwrap_or(millis)
+}
+
 /// A binary search among the lengths.
 pub struct Shortening<'a> {
     /// Of the longest pause that the reproducer has now.

@@ -274,6 +274,27 @@ fn a_site_that_makes_it_fail_only_at_times_gives_way_to_one_that_makes_it_certai
 }
 
 #[test]
+fn a_failure_that_comes_once_under_a_pause_that_is_only_just_enough_gets_its_line() {
+    let candidates = vec![Candidate { group: "random".to_owned(), variation: conditions("disturb=pauses") }];
+    let question = Question::Hunt(Hunt { candidates });
+    for certain in ["pause=A.java:7:300ms", "pause=A.java:7:1s"].map(conditions) {
+        let is_enough = |it: &Disturbance| {
+            matches!(it, Disturbance::Site(Site { line: 7, .. }))
+                && it.millis() >= Some(certain.longest_pause())
+        };
+        let behave = |_, variation: &Variation| {
+            Some(vec![(failure("race"), f64::from(variation.disturbances.iter().any(is_enough)))])
+        };
+        let disturbances = conditions("pause=A.java:1:100ms pause=A.java:7:100ms").disturbances;
+        let lucky =
+            Symptom { disturbed: Disturbed { disturbances, ..Disturbed::default() }, ..failure("race") };
+        let once = |cell, run| (cell == CellId(1) && run == 5).then(|| lucky.clone());
+        let (answer, _) = ask_with(&question, 1, 1000, 1, &behave, &once);
+        assert_eq!(answer.reproducer().map(|it| &it.variation), Some(&certain));
+    }
+}
+
+#[test]
 fn a_test_that_only_misses_a_short_time_limit_has_no_reproducer() {
     let question = Question::Minimize(conditions("gc=A.java:1 gc=A.java:2 timeout=9s"));
     let hunt = |hangs: fn(&Variation) -> bool| {
