@@ -80,6 +80,18 @@ fn explains(found: &Reproducer, arm: &SearchArm) -> bool {
     found.control_cell == arm.base && found.variation.disturbances.iter().all(is_in_arm)
 }
 
+/// Whether `worse` brings the same failure at the same places as `better`, and so is the same race again.
+fn repeats(worse: &Reproducer, better: &Reproducer) -> bool {
+    let places = |found: &Reproducer| -> Vec<Disturbance> {
+        let placed = found.variation.disturbances.iter().filter(|it| !it.is_timeout());
+        placed.map(|it| it.clone().shortened_to(0)).collect()
+    };
+    let (own, needed) = (places(worse), places(better));
+    (worse.control_cell, &worse.signature) == (better.control_cell, &better.signature)
+        && !needed.is_empty()
+        && needed.iter().all(|place| own.contains(place))
+}
+
 impl Search {
     pub fn hunt(cells: u32, candidates: &[Candidate], is_aimed: bool) -> Self {
         let bases = || (0..cells).map(CellId);
@@ -143,6 +155,19 @@ impl Search {
         !(self.is_done_with(test)
             || test.has_long_reproducer && arm.variation.has_long_pause()
             || test.weak_reproducers > 0 && self.found.iter().any(|found| explains(found, arm)))
+    }
+
+    /// The best comes first.
+    fn distinct_reproducers(&self) -> Vec<Reproducer> {
+        let mut ranked: Vec<&Reproducer> = self.found.iter().collect();
+        ranked.sort_by_key(|it| (it.long_delay(), is_unreliable(it)));
+        let mut distinct: Vec<Reproducer> = Vec::new();
+        for found in ranked {
+            if !distinct.iter().any(|better| repeats(found, better)) {
+                distinct.push(found.clone());
+            }
+        }
+        distinct
     }
 
     /// The one that fails most comes last.
@@ -260,8 +285,7 @@ impl Strategy for Search {
     }
 
     fn answer(&self, cells: &dyn Cells) -> Answer {
-        let mut found = self.found.clone();
-        found.sort_by_key(|it| (it.long_delay(), is_unreliable(it)));
+        let mut found = self.distinct_reproducers();
         let is_over = |test: Progress| self.is_done_with(test) || !test.has_open_arm;
         let stage = match &self.shrink {
             Some(shrink) if found.is_empty() => {

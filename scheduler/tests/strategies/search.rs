@@ -249,15 +249,14 @@ fn short_pauses_that_add_up_are_a_long_delay_and_the_hunt_goes_on_for_a_race() {
     assert_eq!(hunt(0.0), [slow]);
 }
 
-#[test]
-fn a_site_that_makes_it_fail_only_at_times_gives_way_to_one_that_makes_it_certain() {
+/// The answers of a hunt that first comes upon a pause that fails only at times, and then upon one that always does.
+fn answers_with(weak: &str, certain: &str) -> Vec<String> {
     let candidates = vec![Candidate { group: "random".to_owned(), variation: conditions("disturb=pauses") }];
     let question = Question::Hunt(Hunt { candidates });
     let under = |words: &str| {
         let disturbances = conditions(words).disturbances;
         Symptom { disturbed: Disturbed { disturbances, ..Disturbed::default() }, ..failure("race") }
     };
-    let (weak, certain) = ("pause=A.java:1:30ms", "pause=A.java:7:30ms");
     let behave = |_, variation: &Variation| {
         Some(match variation.to_string() {
             _ if variation.is_random() => vec![(under(weak), 0.3)],
@@ -265,12 +264,23 @@ fn a_site_that_makes_it_fail_only_at_times_gives_way_to_one_that_makes_it_certai
             words => vec![(failure("race"), f64::from(words == certain))],
         })
     };
-    // The random arm comes upon the right line only long after the first has been measured.
+    // The random arm comes upon the right pause only long after the first has been measured.
     let late = |cell, run| (cell == CellId(1) && (200..210).contains(&run)).then(|| under(certain));
     let (Answer::Hunt(search), _) = ask_with(&question, 1, 5000, 1, &behave, &late) else { panic!() };
-    let all: Vec<_> =
-        search.reproducer.iter().chain(&search.others).map(|it| it.variation.to_string()).collect();
-    assert_eq!(all, [certain, weak]);
+    search.reproducer.iter().chain(&search.others).map(|it| it.variation.to_string()).collect()
+}
+
+#[test]
+fn a_site_that_makes_it_fail_only_at_times_gives_way_to_one_that_makes_it_certain() {
+    let (weak, certain) = ("pause=A.java:1:30ms", "pause=A.java:7:30ms");
+    assert_eq!(answers_with(weak, certain), [certain, weak]);
+}
+
+#[test]
+fn a_race_is_listed_once_if_a_weaker_answer_has_its_line_too() {
+    // At 30 ms the line needs the other pause too, so shrinking cannot take the weak answer down to it.
+    let certain = "pause=A.java:7:300ms";
+    assert_eq!(answers_with("pause=A.java:1:30ms pause=A.java:7:30ms", certain), [certain]);
 }
 
 #[test]
