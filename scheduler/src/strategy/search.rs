@@ -71,25 +71,25 @@ fn is_unreliable(found: &Reproducer) -> bool {
     !found.variation.disturbances.is_empty() && found.fresh.estimate() < RELIABLE_RATE
 }
 
-/// Whether the arm has all of the reproducer's disturbances, with pauses that are at least as long.
-fn explains(found: &Reproducer, arm: &SearchArm) -> bool {
-    let is_in_arm = |needed: &Disturbance| {
-        let shortened = |own: &Disturbance| own.clone().shortened_to(needed.millis().unwrap_or(0));
-        needed.is_timeout() || arm.variation.disturbances.iter().any(|own| shortened(own) == *needed)
-    };
-    found.control_cell == arm.base && found.variation.disturbances.iter().all(is_in_arm)
+/// Whether the variation has that disturbance, with a pause that is at least as long. A time limit need not be there.
+fn has_at_least(variation: &Variation, needed: &Disturbance) -> bool {
+    let shortened = |own: &Disturbance| own.clone().shortened_to(needed.millis().unwrap_or(0));
+    needed.is_timeout() || variation.disturbances.iter().any(|own| shortened(own) == *needed)
 }
 
-/// Whether `worse` brings the same failure at the same places as `better`, and so is the same race again.
+/// Whether the arm has all of the reproducer's disturbances.
+fn explains(found: &Reproducer, arm: &SearchArm) -> bool {
+    found.control_cell == arm.base
+        && found.variation.disturbances.iter().all(|it| has_at_least(&arm.variation, it))
+}
+
+/// Whether `worse` brings the same failure and has all of `better`'s sites, with pauses of any length. That is the same
+/// race again.
 fn repeats(worse: &Reproducer, better: &Reproducer) -> bool {
-    let places = |found: &Reproducer| -> Vec<Disturbance> {
-        let placed = found.variation.disturbances.iter().filter(|it| !it.is_timeout());
-        placed.map(|it| it.clone().shortened_to(0)).collect()
-    };
-    let (own, needed) = (places(worse), places(better));
+    let needed = &better.variation.disturbances;
     (worse.control_cell, &worse.signature) == (better.control_cell, &better.signature)
-        && !needed.is_empty()
-        && needed.iter().all(|place| own.contains(place))
+        && !needed.iter().all(Disturbance::is_timeout)
+        && needed.iter().all(|it| has_at_least(&worse.variation, &it.clone().shortened_to(0)))
 }
 
 impl Search {
