@@ -8,23 +8,21 @@ use std::time::Duration;
 use jtfarm_model::stats::passes_to_settle;
 use jtfarm_model::{
     Answer, Bisection, Campaign, CampaignState, Cell, CellId, CellState, Change, Execution, LeaseId, Machine,
-    Outcome, Plan, Progress, Rules, Run, SavedCampaign, Tally, Wait,
+    Outcome, Plan, Rules, Run, SavedCampaign, Tally,
 };
 use rangemap::RangeSet;
 use regex::Regex;
 
 use crate::blame::CellFaults;
+use crate::fleet::Fleet;
 use crate::forecast::Pace;
 use crate::queues::{Inputs, Place, QueueKey, Queues, Turn, UNMEASURED};
+use crate::run_lengths::RunLengths;
 use crate::servers::{Server, Servers};
 use crate::strategy::Strategy;
+use crate::unsaved::Unsaved;
 use crate::workers::{Worker, Workers};
 use crate::{Now, cell};
-
-/// Taken as a run's length until the campaign has one to go by.
-const FIRST_GUESS_MILLIS: u32 = 1000;
-/// The time that a campaign has run is saved this often when nothing else changes.
-const SAVE_INTERVAL: Duration = Duration::from_secs(10);
 
 /// A worker that went silent up to this long before a campaign began may still come back for it.
 const RECENTLY: Duration = Duration::from_secs(300);
@@ -53,9 +51,7 @@ pub struct LiveCampaign {
     pub strategy: Option<Box<dyn Strategy>>,
     /// Something has happened that the strategy has not seen.
     pub has_news: bool,
-    /// The strategy's state, if that has yet to be saved.
-    pub unsaved_strategy: Option<jtfarm_model::StrategyState>,
-    has_new_cells: bool,
+    pub unsaved: Unsaved,
     /// The runs that are out.
     pub leased: u64,
     pub last_result: Option<Now>,
@@ -68,19 +64,9 @@ pub struct LiveCampaign {
     passes_to_settle: Option<u32>,
     /// The runs that are still wanted, by platform.
     pub remaining: [u64; 3],
-    /// The sum and number of the cells' known run lengths.
-    measured: (u64, u64),
+    pub run_lengths: RunLengths,
     loaded: Now,
     clock: Now,
-    saved: Option<Campaign>,
-    changed_cells: BTreeSet<CellId>,
-}
-
-#[derive(Default)]
-pub struct Fleet {
-    pub workers: u32,
-    pub slots: u32,
-    paused: Option<String>,
 }
 
 struct LiveCell {
@@ -103,6 +89,10 @@ impl LiveCell {
         let taken = state.as_ref().map(|state| state.done.clone()).unwrap_or_default();
         Self { cell, state: state.map(Box::new), filtered, taken, remaining: 0, place: None, quota: 0 }
     }
+
+    fn state(&self) -> &CellState {
+        self.state.as_deref().unwrap_or(&UNTOUCHED)
+    }
 }
 
 impl LiveCampaign {
@@ -113,15 +103,17 @@ impl LiveCampaign {
             LiveCell::new(cell, states.remove(&cell.id), filtered.contains_key(&(cell.setup, cell.test)))
         };
         let cells: Vec<LiveCell> = plan.cells().map(live).collect();
-        let lengths = cells.iter().filter_map(|cell| cell.state.as_ref()?.recent_millis);
+        let mut run_lengths = RunLengths::default();
+        for state in cells.iter().filter_map(|cell| cell.state.as_deref()) {
+            run_lengths.replace(None, state.recent_millis);
+        }
         let mut live = Self {
             aim: campaign.settings.aim.as_deref().and_then(|aim| Regex::new(aim).ok()),
             aimed: cells.iter().filter_map(|cell| cell.state.as_deref()).map(cell::aimed_failures).sum(),
             rules: Rules::new(&plan.rules).into(),
             passes_to_settle: campaign.settings.stop.until_below.map(|bound| passes_to_settle(bound) as u32),
-            measured: lengths.fold((0, 0), |(sum, count), millis| (sum + u64::from(millis), count + 1)),
-            // One that has ended must not end again for having been looked at.
-            saved: campaign.has_ended().then(|| campaign.clone()),
+            run_lengths,
+            unsaved: Unsaved::new(&campaign),
             campaign,
             plan,
             cells,
@@ -136,15 +128,12 @@ impl LiveCampaign {
             has_shrunk: true,
             strategy: None,
             has_news: false,
-            unsaved_strategy: None,
-            has_new_cells: false,
             leased: 0,
             last_result: None,
             pace: Pace::default(),
             remaining: [0; 3],
             loaded: now,
             clock: now,
-            changed_cells: BTreeSet::new(),
         };
         live.campaign.progress.cells = live.cells.len() as u32;
         live.resume_strategy(strategy);
@@ -156,7 +145,7 @@ impl LiveCampaign {
     pub fn add_cell(&mut self, cell: Cell, filtered: bool) {
         self.cells.push(LiveCell::new(cell, None, filtered));
         self.campaign.progress.cells += 1;
-        self.has_new_cells = true;
+        self.unsaved.has_new_cells = true;
     }
 
     pub fn set_quota(&mut self, id: CellId, quota: u32) {
@@ -181,7 +170,7 @@ impl LiveCampaign {
     }
 
     pub fn state(&self, id: CellId) -> &CellState {
-        self.cells[id.0 as usize].state.as_deref().unwrap_or(&UNTOUCHED)
+        self.cells[id.0 as usize].state()
     }
 
     pub fn place(&self, id: CellId) -> Option<&Place> {
@@ -242,22 +231,15 @@ impl LiveCampaign {
             && (no_replay || !self.no_replay(run.cell))
     }
 
-    /// The length to assume for a cell that has not run yet.
-    pub fn guess_millis(&self) -> u32 {
-        self.mean_millis().unwrap_or(FIRST_GUESS_MILLIS)
-    }
-
-    /// The mean length of a run, over the cells that have had one.
-    pub fn mean_millis(&self) -> Option<u32> {
-        self.measured.0.checked_div(self.measured.1).map(|mean| mean as u32)
-    }
-
     /// The most work that one slot should hold. Half of what is left stays in the queue, so that
     /// leases shrink towards the end.
     pub fn fair_millis(&self) -> u64 {
         match self.fleet.workers {
             0 | 1 => u64::MAX,
-            _ => (self.queues.millis(self.guess_millis()) / u128::from(2 * self.fleet.slots)) as u64,
+            _ => {
+                (self.queues.millis(self.run_lengths.guess_millis()) / u128::from(2 * self.fleet.slots))
+                    as u64
+            }
         }
     }
 
@@ -271,13 +253,11 @@ impl LiveCampaign {
         change(state);
         self.aimed += cell::aimed_failures(state);
         self.campaign.progress.tally = replaced(self.campaign.progress.tally, tally, state.counted());
-        self.measured.0 =
-            self.measured.0 + u64::from(state.recent_millis.unwrap_or(0)) - u64::from(millis.unwrap_or(0));
-        self.measured.1 += u64::from(millis.is_none() && state.recent_millis.is_some());
+        self.run_lengths.replace(millis, state.recent_millis);
         self.has_shrunk |= terms != (state.refused_by.len(), state.replay_distrusted);
         self.has_shrunk |= self.ordinal_limit(id) < limit || self.is_over() != was_over;
         self.has_news = true;
-        self.changed_cells.insert(id);
+        self.unsaved.cells.insert(id);
         if self.is_over() == was_over { self.refresh(id) } else { self.refresh_all() }
     }
 
@@ -405,14 +385,7 @@ impl LiveCampaign {
         let workers = workers.filter(|it| is_expected(it) && self.admits(&it.record.machine));
         let (workers, lost): (Vec<_>, Vec<_>) = workers.partition(|worker| worker.is_in_service());
         self.servers.survey(&workers, &lost);
-        let mut fleet = Fleet::default();
-        for worker in workers {
-            fleet.workers += 1;
-            fleet.slots += self.slots_on(&worker.record.machine);
-            if let Some(reason) = &worker.paused {
-                fleet.paused = Some(format!("worker {} has paused: {reason}", worker.record.machine.name));
-            }
-        }
+        let fleet = Fleet::of(&workers, |machine| self.slots_on(machine));
         (self.fleet, self.has_news) = (fleet, true);
     }
 
@@ -467,31 +440,9 @@ impl LiveCampaign {
     }
 
     pub fn drain_changes(&mut self, changes: &mut Vec<Change>) {
-        let id = self.campaign.id;
-        if std::mem::take(&mut self.has_new_cells) {
-            changes.push(Change::Plan(id, self.plan.clone()));
-        }
-        changes.extend(self.unsaved_strategy.take().map(|state| Change::Strategy(id, state)));
-        for cell in std::mem::take(&mut self.changed_cells) {
-            changes.push(Change::Cell(id, cell, self.state(cell).clone()));
-        }
-        let now = &self.campaign;
-        let is_current = |saved: &Campaign| {
-            (saved.state, without_times(&saved.progress), &saved.settings, &saved.answer)
-                == (now.state, without_times(&now.progress), &now.settings, &now.answer)
-                && now.elapsed < saved.elapsed + SAVE_INTERVAL
-        };
-        if !self.saved.as_ref().is_some_and(is_current) {
-            self.saved = Some(now.clone());
-            changes.push(Change::Campaign(now.clone().into()));
-        }
+        let state = |id: CellId| self.cells[id.0 as usize].state().clone();
+        self.unsaved.drain(&self.campaign, &self.plan, state, changes);
     }
-}
-
-/// Countdowns change all the time, which is not worth a commit.
-fn without_times(progress: &Progress) -> Progress {
-    let waits = progress.waits.iter().map(Wait::without_time).collect();
-    Progress { waits, time_left: progress.time_left.and(Some(Duration::ZERO)), ..progress.clone() }
 }
 
 /// How many of the set's members are less than `limit`.

@@ -42,7 +42,7 @@ impl Pace {
 /// `None` without a limit on runs, or before a run has shown how long they take.
 pub fn time_for_runs(live: &LiveCampaign) -> Option<Duration> {
     let runs = live.campaign.progress.remaining?;
-    let mean_millis = live.mean_millis()?;
+    let mean_millis = live.run_lengths.mean_millis()?;
     let queued_and_leased =
         live.queues.millis(mean_millis) + u128::from(live.leased) * u128::from(mean_millis);
     // A budget may pay for only a part of what is in the queues.

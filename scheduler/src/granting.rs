@@ -139,7 +139,7 @@ impl Picker<'_> {
     /// The runs of one lease, and whether it ended only because a lease can hold no more.
     fn pick(&mut self, round: Round) -> (Vec<(Run, Lent)>, bool) {
         let slots = self.live.slots_on(self.machine);
-        let guess = self.live.guess_millis();
+        let guess = self.live.run_lengths.guess_millis();
         let fleet_slots = self.live.fleet.slots.max(1);
         let is_alone = self.live.fleet.workers <= 1;
         let fair_millis = self.live.fair_millis();

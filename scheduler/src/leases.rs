@@ -58,7 +58,7 @@ impl Scheduler {
         for mut record in records {
             let mut live = self.campaigns.get_mut(&record.campaign);
             record.lapsed |= live.is_none();
-            let millis = live.as_ref().map_or(0, |live| live.guess_millis());
+            let millis = live.as_ref().map_or(0, |live| live.run_lengths.guess_millis());
             let open = record
                 .runs
                 .iter()

@@ -45,7 +45,7 @@ impl LiveCampaign {
         let was_over = self.is_over();
         strategy.steer(self);
         self.campaign.answer = Some(strategy.answer(self));
-        self.unsaved_strategy = Some(strategy.state());
+        self.unsaved.strategy = Some(strategy.state());
         (self.strategy, self.has_news) = (Some(strategy), false);
         if self.is_over() != was_over {
             self.has_shrunk = true;
